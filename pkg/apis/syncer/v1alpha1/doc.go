@@ -1,0 +1,5 @@
+// Package v1alpha1 holds the Spoke, which tells how the controller fares with one cluster.
+//
+// +kubebuilder:object:generate=true
+// +groupName=syncer.tekton.dev
+package v1alpha1
