@@ -1,0 +1,120 @@
+package refs
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// finder gathers what the walk over one run meets.
+type finder struct {
+	budget
+	run *pipelinev1.PipelineRun
+
+	refs, requests map[object.ID]Ref
+	unknown        []Unknown
+	needs          sets.Set[string]
+	uninspected    int
+	unresolved     bool
+	// accountTaken and templateTaken say whether a task runs with those of spec.taskRunTemplate.
+	accountTaken, templateTaken bool
+}
+
+func newFinder(run *pipelinev1.PipelineRun) *finder {
+	return &finder{run: run, refs: map[object.ID]Ref{}, requests: map[object.ID]Ref{}, needs: sets.New[string]()}
+}
+
+func (f *finder) result() Found {
+	byID := func(a, b Ref) int { return a.Compare(b.ID) }
+	return Found{
+		Refs:        slices.SortedFunc(maps.Values(f.refs), byID),
+		Requests:    slices.SortedFunc(maps.Values(f.requests), byID),
+		Unknown:     f.unknown,
+		Needs:       slices.Sorted(maps.Keys(f.needs)),
+		Uninspected: f.uninspected,
+		Unresolved:  f.unresolved,
+		TooLarge:    f.tooLarge,
+	}
+}
+
+// expandUses returns a new list.
+func (f *finder) expandUses(us uses, passes ...pass) uses {
+	if !f.spend(len(us) * costOfUse) {
+		return nil
+	}
+	expanded := slices.Clone(us)
+	for i := range expanded {
+		expanded[i].name = f.expand(us[i].name, passes...)
+		expanded[i].namespace = f.expand(us[i].namespace, passes...)
+	}
+	return expanded
+}
+
+// record takes uses after their last round of substitution.
+func (f *finder) record(us uses, guarded bool, passes ...pass) {
+	for _, u := range f.expandUses(us, passes...) {
+		u.optional = u.optional || guarded
+		f.recordIn(f.refs, u)
+	}
+}
+
+func (f *finder) recordIn(refs map[object.ID]Ref, u use) {
+	// An empty name is how a task with an optional Secret is told that there is none.
+	if u.name == "" || !f.spend(len(u.name)+len(u.namespace)) {
+		return
+	}
+	id := object.ID{Kind: u.kind, Name: u.name}
+	deliverable := slices.Contains(object.Kinds, u.kind)
+	known, seen := refs[id]
+	switch {
+	case deliverable && hasVariable(u.name):
+		f.recordUnknown(Unknown{Kind: u.kind, Where: u.where, Expression: clip(u.name)})
+	case deliverable && hasVariable(u.namespace):
+		f.recordUnknown(Unknown{Kind: u.kind, Where: u.where, Expression: clip(u.namespace)})
+	case deliverable && !seen && !isName(u.name):
+		if u.resolver {
+			u.name = "(not shown, as it may be the credential itself)"
+		}
+		f.recordUnknown(Unknown{Kind: u.kind, Where: u.where, Expression: clip(u.name), Invalid: true})
+	case u.namespace != "" && u.namespace != f.run.Namespace:
+		f.need("%s %q in namespace %q", u.kind, clip(u.name), clip(u.namespace))
+	case !deliverable:
+		f.need("%s %q", u.kind, clip(u.name))
+	case !seen && len(refs) == MaxObjects:
+		f.refuse("the run names more than %d objects", MaxObjects)
+	case !seen || known.Optional && !u.optional:
+		id.Name = strings.Clone(id.Name)
+		refs[id] = Ref{ID: id, Where: u.where, Optional: u.optional}
+	}
+}
+
+// isName holds for Secrets, ConfigMaps and ServiceAccounts alike.
+func isName(name string) bool {
+	return len(name) <= validation.DNS1123SubdomainMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
+}
+
+func (f *finder) recordUnknown(unknown Unknown) {
+	same := func(u Unknown) bool { return u.Kind == unknown.Kind && u.Expression == unknown.Expression }
+	switch {
+	case slices.ContainsFunc(f.unknown, same):
+	case len(f.unknown) == MaxObjects:
+		f.refuse("the run names more than %d objects", MaxObjects)
+	default:
+		unknown.Expression = strings.Clone(unknown.Expression)
+		f.unknown = append(f.unknown, unknown)
+	}
+}
+
+// need keeps the first MaxObjects. They are only advice, so more is no reason to refuse a run.
+func (f *finder) need(format string, args ...any) {
+	if len(f.needs) < MaxObjects {
+		f.needs.Insert(fmt.Sprintf(format, args...))
+	}
+}

@@ -1,0 +1,282 @@
+package refs
+
+import (
+	"iter"
+	"strconv"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"github.com/tektoncd/pipeline/pkg/substitution"
+)
+
+// A pass is one of Tekton's rounds of substitution: it gives the value of the text inside "$()".
+//
+// Tekton spells out every param in every way and rewrites the whole spec. Few of those strings
+// are names, so we look up only what a name leads to, and hand Tekton's code just that.
+type pass func(variable string) (pipelinev1.ParamValue, bool)
+
+// firstOf is one round in which earlier sources win.
+func firstOf(sources ...pass) pass {
+	return func(variable string) (pipelinev1.ParamValue, bool) {
+		for _, source := range sources {
+			if value, ok := source(variable); ok {
+				return value, true
+			}
+		}
+		return pipelinev1.ParamValue{}, false
+	}
+}
+
+// constants takes an empty value to be one that is not known.
+func constants(values map[string]string) pass {
+	return func(variable string) (pipelinev1.ParamValue, bool) {
+		return stringValue(values[variable]), values[variable] != ""
+	}
+}
+
+// withInputs adds the old spelling, inputs.params.x, which only tasks have.
+func withInputs(p pass) pass {
+	return func(variable string) (pipelinev1.ParamValue, bool) {
+		if strings.HasPrefix(variable, "inputs.params.") {
+			variable = strings.TrimPrefix(variable, "inputs.")
+		}
+		return p(variable)
+	}
+}
+
+// propagated is how a pipeline's params reach into an inline task. A param that the task is given
+// wins over the pipeline's of the same name, except when an array is indexed.
+func propagated(pipeline, given pass) pass {
+	return func(variable string) (pipelinev1.ParamValue, bool) {
+		value, ok := pipeline(variable)
+		if ok && substitution.TrimArrayIndex(variable) == variable {
+			if own, ok := given(variable); ok && own.Type == value.Type {
+				return own, true
+			}
+		}
+		return value, ok
+	}
+}
+
+func stringValue(text string) pipelinev1.ParamValue {
+	return pipelinev1.ParamValue{Type: pipelinev1.ParamTypeString, StringVal: text}
+}
+
+// paramSet is a list of params whose values are worked out on first use.
+type paramSet struct {
+	budget *budget
+	params pipelinev1.Params
+	passes []pass
+	byName map[string]*lazyValue
+}
+
+type lazyValue struct {
+	value         pipelinev1.ParamValue
+	started, done bool
+}
+
+// bind makes a pass of params whose own values first go through the given passes.
+func (b *budget) bind(params pipelinev1.Params, passes ...pass) pass {
+	return (&paramSet{budget: b, params: params, passes: passes}).lookup
+}
+
+// pipelineParams are what a run gives, and the defaults of the rest. A default may use any of them.
+func (b *budget) pipelineParams(given pipelinev1.Params, declared pipelinev1.ParamSpecs) pass {
+	names := given.ExtractNames()
+	rest := &paramSet{budget: b}
+	for _, param := range defaults(declared) {
+		if !names.Has(param.Name) {
+			rest.params = append(rest.params, param)
+		}
+	}
+	all := firstOf(b.bind(given), rest.lookup)
+	rest.passes = []pass{all}
+	return all
+}
+
+// taskDefaults may use each other, but unlike a pipeline's they do not see what the task is given.
+func (b *budget) taskDefaults(declared pipelinev1.ParamSpecs) pass {
+	set := &paramSet{budget: b, params: defaults(declared)}
+	set.passes = []pass{set.lookup}
+	return set.lookup
+}
+
+func defaults(declared pipelinev1.ParamSpecs) pipelinev1.Params {
+	params := make(pipelinev1.Params, 0, len(declared))
+	for i := range declared {
+		if declared[i].Default != nil {
+			params = append(params, pipelinev1.Param{Name: declared[i].Name, Value: *declared[i].Default})
+		}
+	}
+	return params
+}
+
+// lookup knows params.x, params["x"] and params['x'], each whole, with [index] or with .key.
+func (s *paramSet) lookup(variable string) (pipelinev1.ParamValue, bool) {
+	for _, quote := range []string{`"`, `'`} {
+		if rest, ok := strings.CutPrefix(variable, "params["+quote); ok {
+			name, selector, closed := strings.Cut(rest, quote+"]")
+			if !closed {
+				break
+			}
+			return s.selectFrom(name, selector)
+		}
+	}
+	rest, ok := strings.CutPrefix(variable, "params.")
+	if !ok {
+		return pipelinev1.ParamValue{}, false
+	}
+	if at := strings.IndexByte(rest, '['); at >= 0 {
+		return s.selectFrom(rest[:at], rest[at:])
+	}
+	// The name of a string or an array may have dots in it. An object's may not.
+	if value, ok := s.value(rest); ok {
+		return value, true
+	}
+	if at := strings.IndexByte(rest, '.'); at >= 0 {
+		return s.selectFrom(rest[:at], rest[at:])
+	}
+	return pipelinev1.ParamValue{}, false
+}
+
+func (s *paramSet) selectFrom(name, selector string) (pipelinev1.ParamValue, bool) {
+	value, ok := s.value(name)
+	if !ok || selector == "" {
+		return value, ok
+	}
+	if key, isKey := strings.CutPrefix(selector, "."); isKey {
+		text, ok := value.ObjectVal[key]
+		return stringValue(text), ok
+	}
+	index, err := strconv.Atoi(strings.Trim(selector, "[]"))
+	if err != nil || index < 0 || index >= len(value.ArrayVal) {
+		return pipelinev1.ParamValue{}, false
+	}
+	return stringValue(value.ArrayVal[index]), true
+}
+
+func (s *paramSet) value(name string) (pipelinev1.ParamValue, bool) {
+	if s.byName == nil {
+		s.byName = make(map[string]*lazyValue, len(s.params))
+		for _, param := range s.params {
+			s.byName[param.Name] = &lazyValue{value: param.Value}
+		}
+	}
+	lazy := s.byName[name]
+	if lazy == nil {
+		return pipelinev1.ParamValue{}, false
+	}
+	if !lazy.started {
+		lazy.started = true
+		lazy.value = s.budget.expandValue(lazy.value, s.passes...)
+		lazy.done = true
+	}
+	// Started but not done: the param depends on itself.
+	return lazy.value, lazy.done
+}
+
+func hasVariable(text string) bool { return strings.Contains(text, "$(") }
+
+// variables yields the text inside each innermost "$()".
+func variables(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for {
+			before, after, closed := strings.Cut(text, ")")
+			if !closed {
+				return
+			}
+			if open := strings.LastIndex(before, "$("); open >= 0 && !yield(before[open+len("$("):]) {
+				return
+			}
+			text = after
+		}
+	}
+}
+
+// expand leaves in place the variables that no pass knows.
+func (b *budget) expand(text string, passes ...pass) string {
+	for _, p := range passes {
+		if r, ok := b.replacementsFor(text, p); ok {
+			text = substitution.ApplyReplacements(text, r.strings)
+		}
+	}
+	return text
+}
+
+// expandValue does not write to the slice or map that value shares with the run.
+func (b *budget) expandValue(value pipelinev1.ParamValue, passes ...pass) pipelinev1.ParamValue {
+	for _, p := range passes {
+		switch value.Type {
+		case pipelinev1.ParamTypeArray:
+			value.ArrayVal = b.expandArray(value.ArrayVal, p)
+		case pipelinev1.ParamTypeObject:
+			expanded := make(map[string]string, len(value.ObjectVal))
+			for key, text := range value.ObjectVal {
+				expanded[key] = b.expand(text, p)
+			}
+			b.spend(len(expanded))
+			value.ObjectVal = expanded
+		default:
+			if r, ok := b.replacementsFor(value.StringVal, p); ok {
+				value.ApplyReplacements(r.strings, r.arrays, r.objects)
+			}
+		}
+	}
+	return value
+}
+
+func (b *budget) expandArray(items []string, p pass) []string {
+	if !b.spend(len(items) * costOfUse) {
+		return nil
+	}
+	expanded := make([]string, 0, len(items))
+	for _, item := range items {
+		if r, ok := b.replacementsFor(item, p); ok {
+			expanded = append(expanded, substitution.ApplyArrayReplacements(item, r.strings, r.arrays)...)
+		} else {
+			expanded = append(expanded, item)
+		}
+	}
+	return expanded
+}
+
+// replacements are the arguments of Tekton's substitution functions.
+type replacements struct {
+	strings map[string]string
+	arrays  map[string][]string
+	objects map[string]map[string]string
+}
+
+// replacementsFor pays for the result before it is built. It reports whether there is anything to do.
+func (b *budget) replacementsFor(text string, p pass) (replacements, bool) {
+	var r replacements
+	if b.exhausted() || !hasVariable(text) || !b.spend(len(text)) {
+		return r, false
+	}
+	for variable := range variables(text) {
+		variable = strings.TrimSuffix(variable, "[*]")
+		value, ok := p(variable)
+		if !ok {
+			continue
+		}
+		if !b.spend(costOfSubstitution + len(value.StringVal) + len(value.ArrayVal)*costOfUse) {
+			return r, false
+		}
+		switch value.Type {
+		case pipelinev1.ParamTypeArray:
+			put(&r.arrays, variable, value.ArrayVal)
+		case pipelinev1.ParamTypeObject:
+			put(&r.objects, variable, value.ObjectVal)
+		default:
+			put(&r.strings, variable, value.StringVal)
+		}
+	}
+	return r, len(r.strings)+len(r.arrays)+len(r.objects) > 0
+}
+
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}

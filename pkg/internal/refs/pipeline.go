@@ -1,0 +1,187 @@
+package refs
+
+import (
+	"cmp"
+
+	"github.com/tektoncd/pipeline/pkg/apis/config"
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// scope is one PipelineRun: the run itself, or the child that Tekton makes for a nested pipeline.
+type scope struct {
+	// name is empty if it is not known yet.
+	name            string
+	depth           int
+	guarded         bool
+	params, context pass
+	workspaces      workspaces
+	overrides       map[string]*pipelinev1.PipelineTaskRunSpec
+	// overridden names the tasks that took their entry in overrides.
+	overridden sets.Set[string]
+}
+
+func (f *finder) walkRun() {
+	spec := &f.run.Spec
+	s := &scope{name: f.run.Name, overrides: map[string]*pipelinev1.PipelineTaskRunSpec{}, overridden: sets.New[string]()}
+	for i := range spec.TaskRunSpecs {
+		s.overrides[spec.TaskRunSpecs[i].PipelineTaskName] = &spec.TaskRunSpecs[i]
+	}
+	// A workspace's binding sees the run's params, but not the pipeline's defaults.
+	given := f.bind(spec.Params)
+	for i := range spec.Workspaces {
+		var us uses
+		us.addWorkspace(item("spec", "workspaces", spec.Workspaces[i].Name), &spec.Workspaces[i])
+		s.workspaces.bind(spec.Workspaces[i].Name, f.expandUses(us, given))
+	}
+
+	where, pipeline, pipelineName := "spec.pipelineSpec", spec.PipelineSpec, f.run.Name
+	if ref := spec.PipelineRef; ref != nil {
+		f.recordPipelineRef("spec.pipelineRef", ref, false, firstOf(given, f.runContext(s.name, "")))
+		if pipeline == nil {
+			where, pipeline, pipelineName = "status.pipelineSpec", f.run.Status.PipelineSpec, localName(ref)
+			f.unresolved = pipeline == nil
+		}
+	}
+	s.context = f.runContext(s.name, pipelineName)
+	if pipeline != nil {
+		f.walkPipeline(where, pipeline, spec.Params, s)
+	}
+	f.recordUntaken(s)
+}
+
+func localName(ref *pipelinev1.PipelineRef) string {
+	if ref.Resolver != "" {
+		return ""
+	}
+	return ref.Name
+}
+
+// runContext has no context.pipelineRun.uid, because the twin gets its own.
+func (f *finder) runContext(runName, pipelineName string) pass {
+	return constants(map[string]string{
+		"context.pipelineRun.name":      runName,
+		"context.pipelineRun.namespace": f.run.Namespace,
+		"context.pipeline.name":         pipelineName,
+	})
+}
+
+func (f *finder) recordPipelineRef(where string, ref *pipelinev1.PipelineRef, guarded bool, passes ...pass) {
+	var us uses
+	us.addRef(where, kindPipeline, ref.Name, &ref.ResolverRef)
+	f.record(us, guarded, passes...)
+}
+
+func (f *finder) walkPipeline(where string, pipeline *pipelinev1.PipelineSpec, given pipelinev1.Params, s *scope) {
+	s.params = f.pipelineParams(given, pipeline.Params)
+	walk := func(list string, tasks []pipelinev1.PipelineTask) {
+		for i := 0; i < len(tasks) && f.spend(costOfUse); i++ {
+			f.walkTask(item(where, list, tasks[i].Name), &tasks[i], s)
+		}
+	}
+	walk("tasks", pipeline.Tasks)
+	walk("finally", pipeline.Finally)
+}
+
+// walkChild follows a nested pipeline. It gets its task's params and workspaces and the run's
+// taskRunTemplate. Nothing else of its parent's reaches it.
+func (f *finder) walkChild(where string, task *pipelinev1.PipelineTask, parent *scope, guarded bool) {
+	if parent.depth == MaxNesting {
+		f.refuse("the run's pipelines are nested more than %d deep", MaxNesting)
+		return
+	}
+	child := &scope{depth: parent.depth + 1, guarded: guarded, context: f.runContext("", "")}
+	params := make(pipelinev1.Params, len(task.Params))
+	for i, param := range task.Params {
+		params[i] = pipelinev1.Param{Name: param.Name, Value: f.expandValue(param.Value, parent.params, parent.context)}
+	}
+	given := f.bind(params)
+	for _, w := range task.Workspaces {
+		child.workspaces.bind(w.Name, f.expandUses(parent.workspaces.take(cmp.Or(w.Workspace, w.Name)), given))
+	}
+
+	if task.PipelineSpec != nil {
+		f.walkPipeline(where+".pipelineSpec", task.PipelineSpec, params, child)
+	} else {
+		f.uninspected++
+		f.recordPipelineRef(where+".pipelineRef", task.PipelineRef, parent.guarded, given, child.context)
+		f.recordAccount(nil, guarded)
+		f.record(f.podUses(nil), guarded)
+	}
+	f.record(child.workspaces.untaken(), guarded)
+}
+
+// recordUntaken adds what the run binds but no task was seen to take. Its tasks may be yet to appear.
+func (f *finder) recordUntaken(s *scope) {
+	f.record(s.workspaces.untaken(), false)
+	account := f.run.Spec.TaskRunTemplate.ServiceAccountName
+	if f.unresolved || !f.accountTaken && account != "" && account != config.DefaultServiceAccountValue {
+		f.recordAccount(nil, false)
+	}
+	if !f.templateTaken {
+		f.record(f.podUses(nil), false)
+	}
+	for i := range f.run.Spec.TaskRunSpecs {
+		if override := &f.run.Spec.TaskRunSpecs[i]; !s.overridden.Has(override.PipelineTaskName) {
+			var us uses
+			where := overrideWhere(override)
+			us.add(object.ServiceAccount, override.ServiceAccountName, where+".serviceAccountName", nil)
+			us.addPodTemplate(where+".podTemplate", override.PodTemplate, nil)
+			f.record(us, false)
+		}
+	}
+}
+
+func overrideWhere(override *pipelinev1.PipelineTaskRunSpec) string {
+	return item("spec", "taskRunSpecs", override.PipelineTaskName)
+}
+
+// recordAccount adds the account of a task. Tekton substitutes nothing in its name.
+func (f *finder) recordAccount(override *pipelinev1.PipelineTaskRunSpec, guarded bool) {
+	var us uses
+	if override != nil && override.ServiceAccountName != "" {
+		us.add(object.ServiceAccount, override.ServiceAccountName, overrideWhere(override)+".serviceAccountName", nil)
+	} else {
+		f.accountTaken = true
+		name := cmp.Or(f.run.Spec.TaskRunTemplate.ServiceAccountName, config.DefaultServiceAccountValue)
+		us.add(object.ServiceAccount, name, "spec.taskRunTemplate.serviceAccountName", nil)
+	}
+	f.record(us, guarded)
+}
+
+// podUses are those of a task's merged pod template. PipelineRun.GetTaskRunSpec would do the
+// merging, but it writes to the run and forgets where each field came from.
+func (f *finder) podUses(override *pipelinev1.PipelineTaskRunSpec) uses {
+	f.templateTaken = true
+	shared := f.run.Spec.TaskRunTemplate.PodTemplate
+	var own *pod.Template
+	if override != nil {
+		own = override.PodTemplate
+	}
+	if !f.spend((templateSize(shared) + templateSize(own)) * costOfUse) {
+		return nil
+	}
+	var us uses
+	if own != nil {
+		us.addPodTemplate(overrideWhere(override)+".podTemplate", own, nil)
+	}
+	us.addPodTemplate("spec.taskRunTemplate.podTemplate", shared, own)
+	return us
+}
+
+func templateSize(template *pod.Template) int {
+	if template == nil {
+		return 0
+	}
+	size := len(template.Env) + len(template.ImagePullSecrets)
+	for i := range template.Volumes {
+		size++
+		if projected := template.Volumes[i].Projected; projected != nil {
+			size += len(projected.Sources)
+		}
+	}
+	return size
+}

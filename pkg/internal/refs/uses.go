@@ -1,0 +1,215 @@
+package refs
+
+import (
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// Kinds that a run can name but that are never copied.
+const (
+	kindClaim      object.Kind = "PersistentVolumeClaim"
+	kindPipeline   object.Kind = "Pipeline"
+	kindStepAction object.Kind = "StepAction"
+	kindTask       object.Kind = "Task"
+)
+
+// use is one field that names an object. The name may still hold variables.
+type use struct {
+	kind object.Kind
+	name string
+	// namespace is empty unless a resolver is told one.
+	namespace string
+	where     string
+	optional  bool
+	// resolver marks a param, such as `token`, in which people paste the credential itself by mistake.
+	resolver bool
+}
+
+func (u use) hasVariable() bool { return hasVariable(u.name) || hasVariable(u.namespace) }
+
+// uses gathers the fields of Kubernetes' and Tekton's types that name objects.
+type uses []use
+
+func item(where, list, name string) string { return where + "." + list + "[" + clip(name) + "]" }
+
+func (us *uses) add(kind object.Kind, name, where string, optional *bool) {
+	*us = append(*us, use{kind: kind, name: name, where: where, optional: ptr.Deref(optional, false)})
+}
+
+func (us *uses) addSecretRef(where string, ref *corev1.LocalObjectReference) {
+	if ref != nil {
+		us.add(object.Secret, ref.Name, where, nil)
+	}
+}
+
+func (us *uses) addWorkspace(where string, w *pipelinev1.WorkspaceBinding) {
+	us.addVolume(where, &corev1.VolumeSource{
+		Secret: w.Secret, ConfigMap: w.ConfigMap, Projected: w.Projected, CSI: w.CSI, PersistentVolumeClaim: w.PersistentVolumeClaim,
+	})
+}
+
+func (us *uses) addVolume(where string, v *corev1.VolumeSource) {
+	if v.Secret != nil {
+		us.add(object.Secret, v.Secret.SecretName, where+".secret", v.Secret.Optional)
+	}
+	if v.ConfigMap != nil {
+		us.add(object.ConfigMap, v.ConfigMap.Name, where+".configMap", v.ConfigMap.Optional)
+	}
+	if v.Projected != nil {
+		for _, source := range v.Projected.Sources {
+			if source.Secret != nil {
+				us.add(object.Secret, source.Secret.Name, where+".projected", source.Secret.Optional)
+			}
+			if source.ConfigMap != nil {
+				us.add(object.ConfigMap, source.ConfigMap.Name, where+".projected", source.ConfigMap.Optional)
+			}
+		}
+	}
+	if v.PersistentVolumeClaim != nil {
+		us.add(kindClaim, v.PersistentVolumeClaim.ClaimName, where+".persistentVolumeClaim", nil)
+	}
+	us.addDriverCredentials(where, v)
+}
+
+func (us *uses) addDriverCredentials(where string, v *corev1.VolumeSource) {
+	if v.CSI != nil {
+		us.addSecretRef(where+".csi", v.CSI.NodePublishSecretRef)
+	}
+	if v.AzureFile != nil {
+		us.add(object.Secret, v.AzureFile.SecretName, where+".azureFile", nil)
+	}
+	if v.CephFS != nil {
+		us.addSecretRef(where+".cephfs", v.CephFS.SecretRef)
+	}
+	if v.Cinder != nil {
+		us.addSecretRef(where+".cinder", v.Cinder.SecretRef)
+	}
+	if v.FlexVolume != nil {
+		us.addSecretRef(where+".flexVolume", v.FlexVolume.SecretRef)
+	}
+	if v.ISCSI != nil {
+		us.addSecretRef(where+".iscsi", v.ISCSI.SecretRef)
+	}
+	if v.RBD != nil {
+		us.addSecretRef(where+".rbd", v.RBD.SecretRef)
+	}
+	if v.ScaleIO != nil {
+		us.addSecretRef(where+".scaleIO", v.ScaleIO.SecretRef)
+	}
+	if v.StorageOS != nil {
+		us.addSecretRef(where+".storageos", v.StorageOS.SecretRef)
+	}
+}
+
+func (us *uses) addEnvVar(where string, variable *corev1.EnvVar) {
+	if variable.ValueFrom == nil {
+		return
+	}
+	if ref := variable.ValueFrom.SecretKeyRef; ref != nil {
+		us.add(object.Secret, ref.Name, item(where, "env", variable.Name), ref.Optional)
+	}
+	if ref := variable.ValueFrom.ConfigMapKeyRef; ref != nil {
+		us.add(object.ConfigMap, ref.Name, item(where, "env", variable.Name), ref.Optional)
+	}
+}
+
+func (us *uses) addContainer(where string, env []corev1.EnvVar, envFrom []corev1.EnvFromSource) {
+	for i := range env {
+		us.addEnvVar(where, &env[i])
+	}
+	for _, source := range envFrom {
+		if ref := source.SecretRef; ref != nil {
+			us.add(object.Secret, ref.Name, where+".envFrom", ref.Optional)
+		}
+		if ref := source.ConfigMapRef; ref != nil {
+			us.add(object.ConfigMap, ref.Name, where+".envFrom", ref.Optional)
+		}
+	}
+}
+
+// addTask leaves out the steps' refs, which Tekton substitutes in another way. A step's own `when`
+// makes nothing optional: its container is in the pod either way.
+func (us *uses) addTask(where string, task *pipelinev1.TaskSpec) {
+	if template := task.StepTemplate; template != nil {
+		us.addContainer(where+".stepTemplate", template.Env, template.EnvFrom)
+	}
+	for i := range task.Steps {
+		step := &task.Steps[i]
+		us.addContainer(item(where, "steps", step.Name), step.Env, step.EnvFrom)
+	}
+	for i := range task.Sidecars {
+		sidecar := &task.Sidecars[i]
+		us.addContainer(item(where, "sidecars", sidecar.Name), sidecar.Env, sidecar.EnvFrom)
+	}
+	for i := range task.Volumes {
+		us.addVolume(item(where, "volumes", task.Volumes[i].Name), &task.Volumes[i].VolumeSource)
+	}
+}
+
+// addPodTemplate leaves out what override replaces: variables and volumes by name, pull Secrets as a whole.
+func (us *uses) addPodTemplate(where string, template, override *pod.Template) {
+	if template == nil {
+		return
+	}
+	if override == nil {
+		override = &pod.Template{}
+	}
+	variables, volumes := sets.New[string](), sets.New[string]()
+	for i := range override.Env {
+		variables.Insert(override.Env[i].Name)
+	}
+	for i := range override.Volumes {
+		volumes.Insert(override.Volumes[i].Name)
+	}
+	for i := range template.Env {
+		if !variables.Has(template.Env[i].Name) {
+			us.addEnvVar(where, &template.Env[i])
+		}
+	}
+	for i := range template.Volumes {
+		if volume := &template.Volumes[i]; !volumes.Has(volume.Name) {
+			us.addVolume(item(where, "volumes", volume.Name), &volume.VolumeSource)
+		}
+	}
+	if override.ImagePullSecrets == nil {
+		for _, ref := range template.ImagePullSecrets {
+			us.add(object.Secret, ref.Name, where+".imagePullSecrets", nil)
+		}
+	}
+}
+
+// resolverParams lists, by resolver, the params that name objects. Tekton has constants for them,
+// but only in the packages of the resolvers themselves, which bring in every cloud's SDK.
+var resolverParams = map[pipelinev1.ResolverName]map[string]object.Kind{
+	"git":     {"token": object.Secret, "gitToken": object.Secret},
+	"http":    {"http-password-secret": object.Secret},
+	"bundles": {"secret": object.Secret, "serviceAccount": object.ServiceAccount},
+}
+
+// addRef takes a reference to a Pipeline, Task or StepAction.
+func (us *uses) addRef(where string, kind object.Kind, name string, ref *pipelinev1.ResolverRef) {
+	if ref.Resolver == "" {
+		us.add(kind, name, where, nil)
+		return
+	}
+	var namespace string
+	for _, param := range ref.Params {
+		if param.Name == "namespace" && (ref.Resolver == "git" || ref.Resolver == "cluster") {
+			namespace = param.Value.StringVal
+		}
+	}
+	for _, param := range ref.Params {
+		named := resolverParams[ref.Resolver][param.Name]
+		if ref.Resolver == "cluster" && param.Name == "name" {
+			named = kind
+		}
+		if named != "" {
+			*us = append(*us, use{kind: named, name: param.Value.StringVal, namespace: namespace, where: item(where, "params", param.Name), resolver: true})
+		}
+	}
+}
