@@ -1,0 +1,211 @@
+// Package plan decides, from a snapshot of the hub, what a run gets on a spoke.
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+)
+
+// MaxObjects is the most objects that one run may have.
+const MaxObjects = 256
+
+// Snapshot is the hub as one namespace's runs see it.
+type Snapshot struct {
+	Settings  *settings.Settings
+	Namespace policy.Layer
+	// Repositories are all those in the namespace, sorted by name.
+	Repositories []*Repository
+	Sources      Catalog
+	// Kubeconfigs are the Secrets in this namespace that reach a spoke.
+	Kubeconfigs []string
+}
+
+// PolicyFor gives the layers that apply to the runs of a Repository, which may be "".
+func (s Snapshot) PolicyFor(repository string) policy.Policy {
+	layers := make(policy.Policy, 0, 2+len(s.Settings.Fleet))
+	if i := slices.IndexFunc(s.Repositories, func(r *Repository) bool { return r.Name == repository }); i >= 0 {
+		layers = append(layers, s.Repositories[i].Layer)
+	}
+	return append(append(layers, s.Namespace), s.Settings.Fleet...)
+}
+
+// Verdict is the hub's word on one object.
+type Verdict string
+
+// The verdicts.
+const (
+	// Deliver: permitted, and on the hub.
+	Deliver Verdict = "Deliver"
+	// Missing: permitted, but not on the hub. A copy that was made earlier stays.
+	Missing Verdict = "Missing"
+	// Refuse: not permitted. A copy that was made earlier is withdrawn.
+	Refuse Verdict = "Refuse"
+	// Skip: like Refuse, but no cause for a warning.
+	Skip Verdict = "Skip"
+)
+
+// Item is one object of a plan.
+type Item struct {
+	object.ID
+	// Where says where the object was named.
+	Where   string
+	Verdict Verdict
+	// Note explains any verdict but Deliver.
+	Note    object.Note
+	GitAuth bool
+	// Blocks and BlocksHold say whether the pre-step and the hold need it on the spoke.
+	Blocks, BlocksHold bool
+	// Version is the source's resourceVersion.
+	Version string
+	// Links are those of a ServiceAccount's links whose Secrets this plan permits.
+	Links []object.Link
+}
+
+// Permitted reports whether the run may have a copy.
+func (i Item) Permitted() bool { return i.Verdict == Deliver || i.Verdict == Missing }
+
+// Plan is what one run gets on one spoke.
+type Plan struct {
+	// Items are sorted by ID.
+	Items []Item
+	// Refusals block the run whatever the spoke holds.
+	Refusals []object.Note
+	Warnings []object.Note
+	// Remarks tell what the hub cannot see or does not copy.
+	Remarks []object.Note
+	// Unresolved is true until a pipelineRef has resolved, and the plan may grow.
+	Unresolved bool
+	// Barred is set if the spoke is outside `clusters`.
+	Barred *object.Note
+	Policy policy.Policy
+
+	fork bool
+	// listsCount is false when not even what the policy lists is delivered.
+	listsCount bool
+}
+
+// Item finds an object's item.
+func (p *Plan) Item(id object.ID) (Item, bool) {
+	i, found := slices.BinarySearchFunc(p.Items, id, func(item Item, id object.ID) int { return item.Compare(id) })
+	if !found {
+		return Item{}, false
+	}
+	return p.Items[i], true
+}
+
+// Keeps reports whether a copy made earlier may stay. That includes one whose
+// source was listed by a glob and has been deleted, which no item stands for.
+func (p *Plan) Keeps(id object.ID) bool {
+	if item, found := p.Item(id); found {
+		return item.Permitted()
+	}
+	_, barred := p.Policy.BarsFork(id.Name)
+	barred = barred && p.fork && id.Kind == object.Secret
+	return p.listsCount && p.Policy.Lists(id) && !barred
+}
+
+// For plans a run. The requests are its pre-steps' params. An empty spoke stands
+// for any that `clusters` permits.
+func For(hub Snapshot, run *Run, requests []refs.Ref, spoke string) *Plan {
+	p := newPlanner(hub, run, hub.PolicyFor(run.Repository), spoke)
+	p.plan.Refusals = slices.Clone(run.Request.Invalid)
+	p.plan.Warnings = append(p.plan.Warnings, run.Request.Warnings...)
+	p.plan.Unresolved = run.Spec.Unresolved && run.Resolved == nil
+	p.gatherRun(requests)
+	p.gatherListed()
+	p.remark()
+	return p.finish()
+}
+
+// ForTenant plans what lasts on a spoke between runs: what the policies list. Each
+// policy speaks for one holder of `provision`, and counts only on its own spokes.
+func ForTenant(hub Snapshot, policies []policy.Policy, spoke string) *Plan {
+	var listing policy.Policy
+	for _, layers := range policies {
+		if _, barred := layers.BarsCluster(spoke); !barred {
+			listing = append(listing, layers...)
+		}
+	}
+	p := newPlanner(hub, &Run{}, listing, spoke)
+	p.gatherListed()
+	return p.finish()
+}
+
+func newPlanner(hub Snapshot, run *Run, layers policy.Policy, spoke string) *planner {
+	p := &planner{hub: hub, run: run, needs: map[object.ID]*need{}, plan: &Plan{Policy: layers, fork: run.Fork}}
+	for _, layer := range layers {
+		p.plan.Warnings = append(p.plan.Warnings, layer.Warnings...)
+	}
+	if layer, barred := layers.BarsCluster(spoke); barred && spoke != "" {
+		p.plan.Barred = new(object.Notef(syncer.ReasonClusterNotAllowed, "spoke %q may receive nothing. To permit it, %s.",
+			spoke, setting(syncer.AnnotationClusters, layer.Holder, *layer.Clusters, spoke)))
+	}
+	return p
+}
+
+func (p *planner) finish() *Plan {
+	plan := p.plan
+	if len(p.needs) > MaxObjects {
+		p.tooLarge = "it has more than 256 Secrets, ConfigMaps and ServiceAccounts"
+	}
+	for id, need := range p.needs {
+		if p.tooLarge == "" || need.gitAuth {
+			plan.Items = append(plan.Items, p.judge(id, need))
+		}
+	}
+	if p.tooLarge != "" {
+		plan.Refusals = append(plan.Refusals, object.Notef(syncer.ReasonLimitExceeded,
+			"The run gets git-auth alone because %s. Name fewer objects, or narrow the globs that list them.", p.tooLarge))
+	}
+	slices.SortFunc(plan.Items, func(a, b Item) int { return a.Compare(b.ID) })
+	for i := range plan.Items {
+		if source := p.needs[plan.Items[i].ID].source; source != nil {
+			plan.Warnings = append(plan.Warnings, source.Warnings...)
+			plan.Items[i].Links = p.permittedLinks(plan.Items[i], source)
+		}
+	}
+	plan.listsCount = plan.Barred == nil && p.tooLarge == "" && !p.hub.Settings.ReportOnly
+	if p.hub.Settings.ReportOnly {
+		p.reportOnly()
+	}
+	return plan
+}
+
+func (p *planner) permittedLinks(account Item, source *Source) []object.Link {
+	if account.Verdict != Deliver {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(source.Links), func(link object.Link) bool {
+		secret, _ := p.plan.Item(object.ID{Kind: object.Secret, Name: link.Name})
+		return !secret.Permitted()
+	})
+}
+
+// reportOnly turns all that is not git-auth into words.
+func (p *planner) reportOnly() {
+	plan := p.plan
+	var would []string
+	for i := range plan.Items {
+		item := &plan.Items[i]
+		if item.GitAuth {
+			continue
+		}
+		item.Blocks, item.BlocksHold, item.Links = false, false, nil
+		if item.Verdict == Deliver {
+			would = append(would, item.String())
+			item.Verdict = Skip
+			item.Note = object.Notef(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
+		}
+	}
+	if len(would) > 0 {
+		plan.Remarks = append(plan.Remarks, object.Notef(syncer.ReasonReportOnly,
+			"With %s off in %s, these would be delivered: %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(would, ", ")))
+	}
+	plan.Warnings, plan.Refusals, plan.Unresolved = append(plan.Warnings, plan.Refusals...), nil, false
+}

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
+)
+
+// evictionManager is the field manager under which tekton-kueue stops a run that Kueue evicts.
+const evictionManager = "KueuePipelineRunController"
+
+// Run is what a plan needs of a hub PipelineRun. Caches keep this, not the run.
+type Run struct {
+	Namespace, Name string
+	UID             types.UID
+	Created         time.Time
+
+	GitAuth    string
+	Repository string
+	Fork       bool
+	// GitHubApp is true if git-auth holds a GitHub App's token, which lasts an hour.
+	GitHubApp bool
+	Request   policy.Request
+
+	// Spec is what the hub's own spec names.
+	Spec refs.Found
+	// Resolved is what a pipelineRef turned out to name, or nil. A spoke supplies
+	// it, so it asks and never permits.
+	Resolved *refs.Found
+
+	// Stop is the cancel or stop that a user asked for, if any.
+	Stop pipelinev1.PipelineRunSpecStatus
+}
+
+// RunOf reads a hub PipelineRun.
+func RunOf(pr *pipelinev1.PipelineRun) *Run {
+	specOnly := &pipelinev1.PipelineRun{ObjectMeta: pr.ObjectMeta, Spec: pr.Spec}
+	return &Run{
+		Namespace:  pr.Namespace,
+		Name:       pr.Name,
+		UID:        pr.UID,
+		Created:    pr.CreationTimestamp.Time,
+		GitAuth:    strings.TrimSpace(pr.Annotations[keys.GitAuthSecret]),
+		Repository: pr.Annotations[keys.Repository],
+		Fork:       isFork(pr.Annotations),
+		GitHubApp:  pr.Annotations[keys.InstallationID] != "",
+		Request:    policy.ParseRequest(pr.Annotations),
+		Spec:       refs.Find(specOnly),
+		Resolved:   ResolvedOf(pr),
+		Stop:       stopOf(pr),
+	}
+}
+
+// ResolvedOf reads what a run's pipelineRef resolved to. It is nil until then.
+func ResolvedOf(pr *pipelinev1.PipelineRun) *refs.Found {
+	if pr.Spec.PipelineSpec != nil || pr.Status.PipelineSpec == nil {
+		return nil
+	}
+	found := refs.Find(pr)
+	return &found
+}
+
+// isFork compares the two URLs that PaC always overwrites. A pull request whose
+// source is unknown, as when its fork was deleted, counts as a fork.
+func isFork(annotations map[string]string) bool {
+	source := canonicalURL(annotations[keys.SourceRepoURL])
+	if source == "" {
+		return annotations[keys.PullRequest] != ""
+	}
+	target := canonicalURL(annotations[keys.RepoURL])
+	// Bitbucket Data Center keeps "/browse" on the source alone.
+	return source != target && source != target+"/browse"
+}
+
+func canonicalURL(url string) string {
+	return strings.TrimSuffix(strings.TrimRight(strings.ToLower(url), "/"), ".git")
+}
+
+// stopOf leaves out Pending, which is Kueue's, and the stop written on eviction,
+// which was meant for a twin that is gone.
+func stopOf(pr *pipelinev1.PipelineRun) pipelinev1.PipelineRunSpecStatus {
+	if pr.IsCancelled() || pr.IsGracefullyCancelled() || pr.IsGracefullyStopped() && !stoppedByEviction(pr) {
+		return pr.Spec.Status
+	}
+	return ""
+}
+
+func stoppedByEviction(pr *pipelinev1.PipelineRun) bool {
+	evicted := false
+	for _, entry := range pr.ManagedFields {
+		var fields struct {
+			Spec struct {
+				Status *struct{} `json:"f:status"`
+			} `json:"f:spec"`
+		}
+		raw, err := json.Marshal(entry.FieldsV1)
+		if err != nil || json.Unmarshal(raw, &fields) != nil || fields.Spec.Status == nil {
+			continue
+		}
+		if entry.Manager != evictionManager {
+			return false
+		}
+		evicted = true
+	}
+	return evicted
+}

@@ -1,0 +1,119 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode"
+	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+)
+
+// tokenAnnotations mark a ServiceAccount's token and what OpenShift derives from
+// one. The API server demands the first on every token, so metadata is enough.
+var tokenAnnotations = []string{
+	corev1.ServiceAccountNameKey,
+	"openshift.io/token-secret.name",
+	"openshift.io/internal-registry-auth-token.service-account",
+}
+
+// Source is what a plan needs of a hub Secret, ConfigMap or ServiceAccount. It
+// holds no value, and no annotation that could.
+type Source struct {
+	Name string
+	// Version is the resourceVersion that was judged. Delivery copies that one or none.
+	Version   string
+	Denied    bool
+	Token     bool
+	MadeByPaC bool
+	// Runs are the PipelineRuns that own it.
+	Runs     []types.UID
+	Links    []object.Link
+	Warnings []object.Note
+}
+
+// SourceOf reads an object, or just its metadata if it is not a ServiceAccount.
+func SourceOf(kind object.Kind, meta metav1.Object) *Source {
+	source := &Source{Name: meta.GetName(), Version: meta.GetResourceVersion()}
+	annotations := meta.GetAnnotations()
+	source.Denied, source.Warnings = policy.ParseDeny(object.ID{Kind: kind, Name: source.Name}, annotations)
+	if account, ok := meta.(*corev1.ServiceAccount); ok {
+		source.Links = object.From(account).Links()
+	}
+	if kind != object.Secret {
+		return source
+	}
+	source.Token = slices.ContainsFunc(tokenAnnotations, func(key string) bool { return annotations[key] != "" })
+	source.MadeByPaC = meta.GetLabels()["app.kubernetes.io/managed-by"] == pipelinesascode.GroupName
+	for _, owner := range meta.GetOwnerReferences() {
+		if owner.Kind == pipeline.PipelineRunControllerName {
+			source.Runs = append(source.Runs, owner.UID)
+		}
+	}
+	return source
+}
+
+// Catalog finds the sources of one namespace.
+type Catalog interface {
+	// Get gives nil for an object that is not on the hub.
+	Get(id object.ID) *Source
+	List(kind object.Kind) []*Source
+}
+
+// Sources is a Catalog that was read once.
+type Sources map[object.ID]*Source
+
+// Get implements Catalog.
+func (s Sources) Get(id object.ID) *Source { return s[id] }
+
+// List implements Catalog.
+func (s Sources) List(kind object.Kind) []*Source {
+	var list []*Source
+	for id, source := range s {
+		if id.Kind == kind {
+			list = append(list, source)
+		}
+	}
+	return list
+}
+
+// Repository is what a plan needs of a PaC Repository.
+type Repository struct {
+	Name  string
+	UID   types.UID
+	Layer policy.Layer
+	// Guarded are the Secrets that its spec names and its annotations do not list by exact name.
+	Guarded []string
+}
+
+// RepositoryOf reads a Repository.
+func RepositoryOf(repo *pacv1alpha1.Repository) *Repository {
+	r := &Repository{Name: repo.Name, UID: repo.UID, Layer: policy.ParseLayer("Repository "+object.Quote(repo.Name), repo.Annotations)}
+	guard := func(secret *pacv1alpha1.Secret) {
+		if secret != nil && !slices.Contains(r.Layer.Secrets, secret.Name) && !slices.Contains(r.Layer.AllowSecrets, secret.Name) {
+			r.Guarded = append(r.Guarded, secret.Name)
+		}
+	}
+	if provider := repo.Spec.GitProvider; provider != nil {
+		guard(provider.Secret)
+		guard(provider.WebhookSecret)
+	}
+	for _, incoming := range ptr.Deref(repo.Spec.Incomings, nil) {
+		guard(&incoming.Secret)
+	}
+	for _, param := range ptr.Deref(repo.Spec.Params, nil) {
+		guard(param.SecretRef)
+	}
+	return r
+}
+
+// NamespaceOf reads a Namespace's policy.
+func NamespaceOf(namespace metav1.Object) policy.Layer {
+	return policy.ParseLayer("Namespace "+object.Quote(namespace.GetName()), namespace.GetAnnotations())
+}

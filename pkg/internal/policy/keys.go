@@ -1,0 +1,56 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// Prefix starts each of our annotations.
+const Prefix = syncer.GroupName + "/"
+
+// LayerKeys are the annotations of a Repository, a Namespace or the fleet.
+var LayerKeys = []string{
+	syncer.AnnotationSecrets, syncer.AnnotationConfigMaps, syncer.AnnotationAllowSecrets,
+	syncer.AnnotationForkSecrets, syncer.AnnotationClusters, syncer.AnnotationProvision,
+}
+
+var allKeys = append(slices.Clone(LayerKeys), syncer.AnnotationDeny)
+
+// Nearest gives the known word that is most like the typed one.
+func Nearest(typed string, known []string) string {
+	typed = strings.ToLower(object.Shorten(typed, 100))
+	return slices.MinFunc(known, func(a, b string) int {
+		return levenshtein.ComputeDistance(typed, a) - levenshtein.ComputeDistance(typed, b)
+	})
+}
+
+// strayKeys warns of annotations with our prefix that mean nothing on this holder.
+func strayKeys(holder string, annotations map[string]string, known ...string) []object.Note {
+	const most = 8
+	var notes []object.Note
+	ours := maps.Clone(annotations)
+	maps.DeleteFunc(ours, func(key, _ string) bool { return !strings.HasPrefix(key, Prefix) || slices.Contains(known, key) })
+	for _, key := range slices.Sorted(maps.Keys(ours))[:min(len(ours), most)] {
+		if slices.Contains(allKeys, key) {
+			notes = append(notes, object.Notef(syncer.ReasonUnknownAnnotation,
+				"%s on %s has no effect there. It belongs on %s.", key, holder, home(key)))
+			continue
+		}
+		notes = append(notes, object.Notef(syncer.ReasonUnknownAnnotation,
+			"%s on %s is not a known annotation and has no effect. Did you mean %s?", object.Quote(key), holder, Nearest(key, allKeys)))
+	}
+	return notes
+}
+
+func home(key string) string {
+	if key == syncer.AnnotationDeny {
+		return "a Secret or ConfigMap"
+	}
+	return "a Repository or Namespace"
+}

@@ -1,0 +1,109 @@
+// Package policy reads the annotations that say what may leave the hub.
+package policy
+
+import (
+	"slices"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// Layer is the policy that one Repository, one Namespace or the fleet sets.
+type Layer struct {
+	// Holder names where the annotations are, such as `Repository "app"`.
+	Holder string
+
+	Secrets, ConfigMaps, AllowSecrets List
+	// ForkSecrets and Clusters are nil when not set. Set and empty, they match nothing.
+	ForkSecrets, Clusters *List
+
+	Provision bool
+	// ProvisionUnreadable tells a mistyped value from "false", so that a typo tears nothing down.
+	ProvisionUnreadable bool
+
+	Warnings []object.Note
+}
+
+// ParseLayer reads a holder's annotations. A value that cannot be read permits nothing.
+func ParseLayer(holder string, annotations map[string]string) Layer {
+	layer := Layer{Holder: holder, Warnings: strayKeys(holder, annotations, LayerKeys...)}
+	list := func(key string) List {
+		parsed, err := ParseList(annotations[key])
+		if err != nil {
+			layer.Warnings = append(layer.Warnings, unreadable(key, holder, "it permits nothing", err))
+		}
+		return parsed
+	}
+	narrowing := func(key string) *List {
+		if _, set := annotations[key]; !set {
+			return nil
+		}
+		parsed := list(key)
+		return &parsed
+	}
+	layer.Secrets = list(syncer.AnnotationSecrets)
+	layer.ConfigMaps = list(syncer.AnnotationConfigMaps)
+	layer.AllowSecrets = list(syncer.AnnotationAllowSecrets)
+	layer.ForkSecrets = narrowing(syncer.AnnotationForkSecrets)
+	layer.Clusters = narrowing(syncer.AnnotationClusters)
+	if text, set := annotations[syncer.AnnotationProvision]; set {
+		var err error
+		if layer.Provision, err = ParseBool(text); err != nil {
+			layer.ProvisionUnreadable = true
+			layer.Warnings = append(layer.Warnings, unreadable(syncer.AnnotationProvision, holder, "it provisions nothing", err))
+		}
+	}
+	return layer
+}
+
+func unreadable(key, holder, effect string, err error) object.Note {
+	return object.Notef(syncer.ReasonInvalidAnnotation, "%s on %s cannot be read, so %s: %v.", key, holder, effect, err)
+}
+
+// Policy is every layer that applies to a run, the nearest first. Lists that
+// permit add up; lists that narrow must all match.
+type Policy []Layer
+
+// Listed gives the names and globs to deliver with every run.
+func (l Layer) Listed(kind object.Kind) List {
+	switch kind {
+	case object.Secret:
+		return l.Secrets
+	case object.ConfigMap:
+		return l.ConfigMaps
+	default:
+		return nil
+	}
+}
+
+// Lists reports whether the object is to be delivered with every run.
+func (p Policy) Lists(id object.ID) bool {
+	return slices.ContainsFunc(p, func(l Layer) bool { return l.Listed(id.Kind).Matches(id.Name) })
+}
+
+// HasGlob reports whether the policy lists objects that it does not spell out.
+func (p Policy) HasGlob() bool {
+	return slices.ContainsFunc(p, func(l Layer) bool { return l.Secrets.HasGlob() || l.ConfigMaps.HasGlob() })
+}
+
+// Allows reports whether a run may ask for the Secret.
+func (p Policy) Allows(secret string) bool {
+	return slices.ContainsFunc(p, func(l Layer) bool { return l.AllowSecrets.Matches(secret) })
+}
+
+// BarsFork gives a layer that keeps the Secret from forks, if there is one.
+func (p Policy) BarsFork(secret string) (Layer, bool) {
+	return p.first(func(l Layer) bool { return l.ForkSecrets != nil && !l.ForkSecrets.Matches(secret) })
+}
+
+// BarsCluster gives a layer that keeps everything from the spoke, if there is one.
+func (p Policy) BarsCluster(spoke string) (Layer, bool) {
+	return p.first(func(l Layer) bool { return l.Clusters != nil && !l.Clusters.Matches(spoke) })
+}
+
+func (p Policy) first(test func(Layer) bool) (Layer, bool) {
+	if i := slices.IndexFunc(p, test); i >= 0 {
+		return p[i], true
+	}
+	return Layer{}, false
+}
