@@ -1,0 +1,77 @@
+package hub
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record/util"
+	"knative.dev/pkg/logging"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
+)
+
+// Component is our name in events and as a field manager.
+const Component = "tekton-syncer"
+
+const (
+	maxEventMessage = 2048
+	// eventLife is how long we try to write an event. The hub keeps one no longer.
+	eventLife = time.Hour
+)
+
+type event struct {
+	about     corev1.ObjectReference
+	eventType string
+	note      object.Note
+	at        time.Time
+}
+
+// Recorder writes events on the hub, one at a time, so that in a burst they give
+// way to deliveries. client-go's recorder drops what is past 1,000 queued or 25 for
+// an object, and goes on writing after we have lost the lead.
+type Recorder struct {
+	hub   *Hub
+	queue *work.Queue[event]
+}
+
+// NewRecorder makes a Recorder, which writes nothing until Run is called.
+func (h *Hub) NewRecorder() *Recorder { return &Recorder{hub: h, queue: work.NewQueue[event]()} }
+
+// Record queues a Normal or Warning event.
+func (r *Recorder) Record(about corev1.ObjectReference, eventType string, note object.Note) {
+	r.queue.Add(event{about: about, eventType: eventType, note: note, at: time.Now()})
+}
+
+// Run writes events until the context ends.
+func (r *Recorder) Run(ctx context.Context) { r.queue.Run(ctx, 1, r.write) }
+
+func (r *Recorder) write(ctx context.Context, e event) work.Next {
+	request, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	namespace := e.about.Namespace
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
+	}
+	at := metav1.NewTime(e.at)
+	_, err := r.hub.Clients.Kube.CoreV1().Events(namespace).Create(request, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(e.about.Name, e.at.UnixNano())},
+		InvolvedObject: e.about,
+		Type:           e.eventType,
+		Reason:         string(e.note.Reason),
+		Message:        object.Shorten(e.note.Message, maxEventMessage),
+		Source:         corev1.EventSource{Component: Component},
+		FirstTimestamp: at, LastTimestamp: at, Count: 1,
+	}, metav1.CreateOptions{})
+	switch {
+	case err == nil, apierrors.IsAlreadyExists(err), ctx.Err() != nil:
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err), apierrors.IsInvalid(err), time.Since(e.at) > eventLife:
+		logging.FromContext(ctx).Warnw("Cannot record an event", "namespace", namespace, "name", e.about.Name, "reason", e.note.Reason, "error", err)
+	default:
+		return work.Next{Backoff: true}
+	}
+	return work.Next{}
+}

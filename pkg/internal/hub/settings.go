@@ -1,0 +1,67 @@
+package hub
+
+import (
+	"sync"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+)
+
+// tuning holds the last good settings, and what is wrong with the latest edit.
+type tuning struct {
+	logger *zap.SugaredLogger
+
+	mu      sync.RWMutex
+	good    *settings.Settings
+	problem error
+}
+
+var defaults = settings.Default()
+
+func (t *tuning) apply(config *corev1.ConfigMap) {
+	if config == nil {
+		config = &corev1.ConfigMap{}
+	}
+	parsed, err := settings.Parse(config)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil {
+		t.good, t.problem = parsed, nil
+		return
+	}
+	effect := "the last good settings stay"
+	if t.good == nil {
+		effect = "nothing is delivered until it is corrected"
+	}
+	t.problem = object.Notef(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read, so %s. %v", syncer.SettingsConfigMap, effect, err)
+	t.logger.Error(t.problem)
+}
+
+// Settings gives the last good settings, or the defaults before there are any.
+// Those serve for timeouts; Snapshot does not plan with them.
+func (h *Hub) Settings() *settings.Settings {
+	s, _ := h.tuning.current()
+	return s
+}
+
+// current has an error if the ConfigMap has been bad since the start, so that
+// what the fleet's policy narrows is unknown.
+func (t *tuning) current() (*settings.Settings, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if t.good == nil {
+		return defaults, t.problem
+	}
+	return t.good, nil
+}
+
+// SettingsProblem gives config-syncer, if it exists, and what is wrong with it, if anything.
+func (h *Hub) SettingsProblem() (*corev1.ConfigMap, error) {
+	h.tuning.mu.RLock()
+	defer h.tuning.mu.RUnlock()
+	return h.config.Get(h.SystemNamespace, syncer.SettingsConfigMap), h.tuning.problem
+}

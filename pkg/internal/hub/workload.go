@@ -1,0 +1,52 @@
+package hub
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// Workload is what we keep of a hub Workload: whose it is, and where Kueue has put it.
+type Workload struct {
+	Namespace, Name string
+	UID             types.UID
+	// Run names the PipelineRun that owns it, and is empty for any other job.
+	Run    string
+	RunUID types.UID
+	// Live is false once it is finished, evicted, deactivated or being deleted.
+	Live     bool
+	Cluster  string
+	Nominees []string
+}
+
+// WorkloadOf reads a hub Workload.
+func WorkloadOf(wl *kueue.Workload) *Workload {
+	conditions := wl.Status.Conditions
+	w := &Workload{
+		Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID,
+		Cluster:  ptr.Deref(wl.Status.ClusterName, ""),
+		Nominees: wl.Status.NominatedClusterNames,
+		Live: wl.DeletionTimestamp == nil && ptr.Deref(wl.Spec.Active, true) &&
+			!meta.IsStatusConditionTrue(conditions, kueue.WorkloadFinished) && !meta.IsStatusConditionTrue(conditions, kueue.WorkloadEvicted),
+	}
+	for _, owner := range wl.OwnerReferences {
+		if owner.Kind == pipeline.PipelineRunControllerName && strings.HasPrefix(owner.APIVersion, pipeline.GroupName+"/") {
+			w.Run, w.RunUID = owner.Name, owner.UID
+			break
+		}
+	}
+	return w
+}
+
+// PlacedOn reports whether the hub says that the spoke runs it now.
+func (w *Workload) PlacedOn(spoke string) bool { return w != nil && w.Live && w.Cluster == spoke }
+
+// Nominates reports whether the spoke is among those that may yet get it.
+func (w *Workload) Nominates(spoke string) bool {
+	return w != nil && w.Live && w.Cluster == "" && slices.Contains(w.Nominees, spoke)
+}

@@ -1,0 +1,76 @@
+// Package spoke watches and writes one spoke. Nothing else writes to a spoke.
+package spoke
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	tektonv1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1"
+	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
+)
+
+// RequestTimeout bounds each request that is not a watch.
+const RequestTimeout = 10 * time.Second
+
+// Client reaches one spoke. Its methods' errors come from Explain.
+type Client struct {
+	// Name is the MultiKueueCluster's.
+	Name string
+	// Config and HTTP let a caller make further clients on the same connection.
+	Config *rest.Config
+	HTTP   *http.Client
+
+	core       corev1client.CoreV1Interface
+	tekton     tektonv1.TektonV1Interface
+	customRuns tektonv1beta1.TektonV1beta1Interface
+	kueue      kueueclient.KueueV1beta2Interface
+	dialer     *connrotation.Dialer
+}
+
+// NewClient makes a Client, with connections of its own that Close ends.
+func NewClient(name string, config *rest.Config) (*Client, error) {
+	c := &Client{Name: name, Config: rest.CopyConfig(config)}
+	c.dialer = connrotation.NewDialer((&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second}).DialContext)
+	config = c.Config
+	config.Dial = c.dialer.DialContext
+	if config.Proxy == nil {
+		// Naming the default keeps the transport out of client-go's cache, which never lets go.
+		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	}
+	config.UserAgent = "tekton-syncer"
+	config.QPS = -1                           // The number of workers bounds our requests.
+	config.WarningHandler = rest.NoWarnings{} // A webhook's warning may echo a Secret.
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetry{next} })
+
+	var errs [4]error
+	if c.HTTP, errs[0] = rest.HTTPClientFor(config); errs[0] != nil {
+		return nil, errs[0]
+	}
+	c.core, errs[0] = corev1client.NewForConfigAndClient(config, c.HTTP)
+	c.tekton, errs[1] = tektonv1.NewForConfigAndClient(config, c.HTTP)
+	c.customRuns, errs[2] = tektonv1beta1.NewForConfigAndClient(config, c.HTTP)
+	c.kueue, errs[3] = kueueclient.NewForConfigAndClient(config, c.HTTP)
+	return c, errors.Join(errs[:]...)
+}
+
+// Close ends every connection.
+func (c *Client) Close() { c.dialer.CloseAll() }
+
+// noRetry stops client-go from retrying a 429 or 5xx in silence until the deadline,
+// which would hide the cause. Our queues back off, and say why.
+type noRetry struct{ next http.RoundTripper }
+
+func (t noRetry) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if err == nil {
+		response.Header.Del("Retry-After")
+	}
+	return response, err
+}

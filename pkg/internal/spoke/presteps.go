@@ -1,0 +1,49 @@
+package spoke
+
+import (
+	"context"
+
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
+	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+)
+
+// PreSteps are the pre-steps of one cluster, which may be the hub itself.
+type PreSteps struct {
+	*mirror.Mirror[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]
+	// Listen is told of each that changes. Set it before Run; it must not block.
+	Listen func(*pipelinev1beta1.CustomRun)
+
+	cluster string
+	client  tektonv1beta1.TektonV1beta1Interface
+}
+
+// NewPreSteps makes PreSteps, which know nothing until Run is called.
+func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func()) *PreSteps {
+	p := &PreSteps{cluster: cluster, client: client}
+	p.Mirror = mirror.New(mirror.Options[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]{
+		Source:       mirror.From(client.CustomRuns("")),
+		Trim:         TrimPreStep,
+		Index:        func(run *pipelinev1beta1.CustomRun) []string { return []string{RunOwner(run).Name} },
+		Changed:      tellBoth(&p.Listen),
+		StateChanged: stateChanged,
+	})
+	return p
+}
+
+// OwnedBy gives the pre-steps whose PipelineRun has that name.
+func (p *PreSteps) OwnedBy(namespace, run string) []*pipelinev1beta1.CustomRun {
+	return p.ByIndex(namespace, run)
+}
+
+// SetStatus writes the status of that version of a pre-step, so that a verdict
+// that we have not seen yet is never written over.
+func (p *PreSteps) SetStatus(ctx context.Context, run *pipelinev1beta1.CustomRun, status *pipelinev1beta1.CustomRunStatus) error {
+	patched, err := apply(ctx, p.client.CustomRuns(run.Namespace).Patch, run.Name,
+		mergePatch[pipelinev1beta1.CustomRunStatus]{Metadata: precondition{ResourceVersion: run.ResourceVersion}, Status: status})
+	if err == nil {
+		p.Assume(patched)
+	}
+	return Explain(p.cluster, "patch", "customruns/status", run.Namespace, err)
+}
