@@ -1,0 +1,97 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+
+	pacclient "github.com/openshift-pipelines/pipelines-as-code/pkg/generated/clientset/versioned"
+	tektonclient "github.com/tektoncd/pipeline/pkg/client/clientset/versioned"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
+)
+
+// Cluster is a hub or a spoke. Its clients act as an administrator and are not throttled.
+type Cluster struct {
+	Name string
+	// Origin is a hub's MultiKueue origin. A spoke has none.
+	Origin string
+	Config *rest.Config
+	// Kubeconfig is the path of an administrator's kubeconfig.
+	Kubeconfig string
+
+	Kube    kubernetes.Interface
+	Tekton  tektonclient.Interface
+	Kueue   kueueclient.Interface
+	PaC     pacclient.Interface
+	Dynamic dynamic.Interface
+
+	rig           *Rig
+	mapper        meta.ResettableRESTMapper
+	apiServer     *Process
+	apiServerArgs []string
+
+	// mu orders changes to a hub's installation and to its list of spokes.
+	mu        sync.Mutex
+	installed bool
+	spokes    []string
+}
+
+func (c *Cluster) isHub() bool { return c.Origin != "" }
+
+// file returns the path of one of this cluster's files.
+func (c *Cluster) file(name string) string { return filepath.Join(c.rig.Dir, c.Name+"-"+name) }
+
+func (c *Cluster) start(ctx context.Context, crds crds) error {
+	if err := c.configureAPIServer(); err != nil {
+		return err
+	}
+	steps := []func(context.Context) error{
+		c.StartAPIServer,
+		func(ctx context.Context) error { return c.installCRDs(ctx, crds) },
+		c.startControllerManager,
+		c.createQueues,
+	}
+	if c.rig.opts.Dispatch {
+		steps = append(steps, c.startKueue, c.startTekton, c.startPodFinisher)
+	}
+	if c.rig.opts.Resolvers && !c.isHub() {
+		steps = append(steps, c.startResolvers)
+	}
+	return inOrder(ctx, steps...)
+}
+
+func (c *Cluster) connect(server, token string) error {
+	c.Config = &rest.Config{
+		Host:            server,
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.rig.keys.certPEM},
+		QPS:             -1,
+		UserAgent:       "rig",
+		WarningHandler:  rest.NoWarnings{},
+	}
+	var errs [5]error
+	c.Kube, errs[0] = kubernetes.NewForConfig(c.Config)
+	c.Tekton, errs[1] = tektonclient.NewForConfig(c.Config)
+	c.Kueue, errs[2] = kueueclient.NewForConfig(c.Config)
+	c.PaC, errs[3] = pacclient.NewForConfig(c.Config)
+	c.Dynamic, errs[4] = dynamic.NewForConfig(c.Config)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.Kube.Discovery()))
+
+	kubeconfig, err := c.kubeconfigWith(token)
+	if err != nil {
+		return err
+	}
+	c.Kubeconfig = c.file("admin.kubeconfig")
+	return os.WriteFile(c.Kubeconfig, kubeconfig, 0o600)
+}

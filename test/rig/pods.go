@@ -1,0 +1,91 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+)
+
+// LabelKeepRunning on a run keeps its pods running until Cluster.FinishPods. Its value is
+// "true" for all of them, or the name of one pipeline task.
+const LabelKeepRunning = "rig.example.com/keep-running"
+
+// startPodFinisher stands in for a node. It runs nothing, and says that each pod succeeded.
+func (c *Cluster) startPodFinisher(context.Context) error {
+	ctx := c.rig.background
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(c.Kube.CoreV1().RESTClient(), "pods", "", fields.OneTermEqualSelector("status.phase", "Pending")),
+		ObjectType:    &corev1.Pod{},
+		Handler: cache.ResourceEventHandlerFuncs{AddFunc: func(object any) {
+			pod := object.(*corev1.Pod)
+			phase := corev1.PodSucceeded
+			if keep, set := pod.Labels[LabelKeepRunning]; set && (keep == "true" || keep == pod.Labels[pipeline.PipelineTaskLabelKey]) {
+				phase = corev1.PodRunning
+			}
+			err := Eventually(ctx, startTimeout, func(ctx context.Context) error { return c.advancePod(ctx, pod, phase) })
+			if err != nil && ctx.Err() == nil {
+				fmt.Fprintf(c.rig.opts.Progress, "%s: pod %s stays pending: %v\n", c.Name, pod.Name, err)
+			}
+		}},
+	})
+	go informer.RunWithContext(ctx)
+	return nil
+}
+
+// FinishPods waits until the run has a running pod here, and lets those that it then has succeed.
+func (c *Cluster) FinishPods(ctx context.Context, namespace, run string) error {
+	running := metav1.ListOptions{LabelSelector: pipeline.PipelineRunLabelKey + "=" + run, FieldSelector: "status.phase=Running"}
+	return Eventually(ctx, time.Minute, func(ctx context.Context) error {
+		pods, err := c.Kube.CoreV1().Pods(namespace).List(ctx, running)
+		if err != nil {
+			return err
+		}
+		if len(pods.Items) == 0 {
+			return fmt.Errorf("run %s has no running pod on %s", run, c.Name)
+		}
+		for i := range pods.Items {
+			if err := c.advancePod(ctx, &pods.Items[i], corev1.PodSucceeded); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *Cluster) advancePod(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {
+	pods := c.Kube.CoreV1().Pods(pod.Namespace)
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		pod, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		now := metav1.Now()
+		state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
+		if phase == corev1.PodSucceeded {
+			state = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: now, FinishedAt: now}}
+		}
+		pod.Status.Phase, pod.Status.ContainerStatuses = phase, nil
+		for _, container := range pod.Spec.Containers {
+			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+				corev1.ContainerStatus{Name: container.Name, Image: container.Image, State: state, Ready: phase == corev1.PodRunning})
+		}
+		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		return err
+	})
+	return ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

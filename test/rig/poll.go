@@ -1,0 +1,48 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Eventually calls check until it returns nil. After the timeout it returns check's last error.
+func Eventually(ctx context.Context, timeout time.Duration, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	start := time.Now()
+	var last error
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		// A check that the deadline cut short says less than the one before it.
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("after %s: %w", time.Since(start).Round(time.Millisecond), last)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Consistently calls check for the given time, and returns its first error.
+func Consistently(ctx context.Context, duration time.Duration, check func(context.Context) error) error {
+	start := time.Now()
+	for {
+		if err := check(ctx); err != nil {
+			return fmt.Errorf("after %s: %w", time.Since(start).Round(time.Millisecond), err)
+		}
+		if time.Since(start) >= duration {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
