@@ -1,0 +1,83 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: config-syncer
+  namespace: syncer-service
+  labels:
+    app.kubernetes.io/name: tekton-syncer
+data:
+  # Applying this file again keeps the keys that you added with kubectl edit or patch.
+  _example: |
+    # This block has no effect. To change a setting, copy its key beside _example.
+    # Changes apply without a restart. An unknown key or a bad value is reported,
+    # and the last good settings stay. The values shown are the defaults, except
+    # under "Policy".
+
+    # --- Runs
+
+    # Kueue's multiKueue.origin on this hub. A twin with another origin is left
+    # to its own hub.
+    origin: multikueue
+
+    # How long a pre-step with no timeout of its own waits for its copies.
+    pre-step-timeout: 5m
+
+    # How long the hold waits for a run's copies before it ends the run.
+    hold-timeout: 10m
+
+    # Cancel or stop the twin when its run is cancelled or stopped on the hub.
+    forward-cancel: "true"
+
+    # How long before a certificate or token expires the warnings begin.
+    expiry-warning: 168h
+
+    # Deliver the git-auth Secret alone, block on nothing else, and report what
+    # else would be delivered.
+    report-only: "false"
+
+    # --- Tightening
+
+    # Deliver a git-auth Secret only if it has the label of Pipelines-as-Code.
+    git-auth-require-pac: "false"
+
+    # Deliver a git-auth Secret only if the run's spec names it.
+    git-auth-require-mention: "false"
+
+    # Deliver the Secrets that a ServiceAccount links only if they match allow-secrets.
+    account-secrets-require-allow: "false"
+
+    # --- Policy
+    # The annotations of a Repository or Namespace, for every run on the hub.
+    # None is set by default.
+
+    # Names or globs to deliver with every run, where they exist.
+    secrets: registry-pull
+    configmaps: trusted-ca
+
+    # Globs of the Secrets that a run may ask for.
+    allow-secrets: ci-*
+
+    # If set, a pull request from a fork gets git-auth and only the Secrets that
+    # match. Set and empty, it gets git-auth alone.
+    fork-secrets: registry-pull
+
+    # If set, only the spokes that match receive anything.
+    clusters: spoke-*
+
+    # Keep namespaces and their LocalQueues ready on the spokes. The spokes need
+    # config/spoke/provision-role.yaml.
+    provision: "true"
+
+    # --- Provisioning
+
+    # How long what was provisioned stays on a spoke once it is no longer wanted.
+    provision-grace: 10m
+
+    # Also delete the namespaces that were made on the spokes, with all they hold.
+    provision-delete-namespaces: "false"
+
+    # The keys of the further namespace labels to copy to the spokes.
+    provision-namespace-labels: ""
+
+    # The ClusterRoles whose RoleBindings may be copied to the spokes.
+    provision-cluster-roles: ""

@@ -1,0 +1,10 @@
+# ko reads .ko.yaml, which is a link to this file.
+defaultBaseImage: gcr.io/distroless/static:nonroot
+
+builds:
+  - id: controller
+    main: ./cmd/controller
+    ldflags:
+      - -s -w
+      # The Makefile sets VERSION. A bare `ko apply` takes what git describes.
+      - -X github.com/tekton-syncer/tekton-syncer/pkg/internal/version.Version={{or (index .Env "VERSION") .Git.Summary}}
