@@ -8,48 +8,53 @@ import (
 )
 
 const (
-	core   = ""
-	kueue  = "kueue.x-k8s.io"
-	pac    = "pipelinesascode.tekton.dev"
-	rbac   = "rbac.authorization.k8s.io"
-	tekton = "tekton.dev"
+	coordination = "coordination.k8s.io"
+	core         = ""
+	kueue        = "kueue.x-k8s.io"
+	pac          = "pipelinesascode.tekton.dev"
+	rbac         = "rbac.authorization.k8s.io"
+	tekton       = "tekton.dev"
 )
 
 // Hub lists the rights of the controller's ServiceAccount, which is in the given namespace.
+// They are exactly those that config/ grants.
 func Hub(namespace string) []Right {
 	return slices.Concat(
 		need(Delivery, "get list watch", core, "secrets"),
-		need(Delivery, "list watch", tekton, "pipelineruns"),
-		need(Delivery, "list watch", kueue, "workloads multikueueclusters"),
+		need(Delivery, "get list watch", tekton, "pipelineruns"),
+		need(Delivery, "get list watch", kueue, "workloads"),
+		need(Delivery, "list watch", kueue, "multikueueclusters"),
 		need(ConfigMaps, "get list watch", core, "configmaps"),
 		need(Accounts, "get list watch", core, "serviceaccounts"),
 		need(Policy, "get list watch", core, "namespaces"),
-		need(Policy, "list watch", pac, "repositories"),
-		need(Reporting, "create patch", core, "events"),
+		need(Policy, "get list watch", pac, "repositories"),
+		need(PreStep, "list watch", tekton, "customruns"),
+		need(PreStep, "patch", tekton, "customruns/status"),
+		need(Hold, "update", tekton, "pipelineruns/status"),
+		in(namespace, need(Hold, "list watch delete", coordination, "leases")),
+		need(Reporting, "create", core, "events"),
 		need(Reporting, "get create", syncer.GroupName, "spokes"),
 		need(Reporting, "update", syncer.GroupName, "spokes/status"),
-		in(namespace, need(Running, "get create update", "coordination.k8s.io", "leases")),
+		in(namespace, need(Running, "get create update", coordination, "leases")),
+		hubProvision(),
 	)
 }
 
-// Spoke lists the rights of the identity in a spoke's kubeconfig. Those for Provision are
-// needed only once a tenant asks for it.
+// Spoke lists the rights of the identity in a spoke's kubeconfig, as config/spoke grants
+// them. Those for Provision are needed only once a tenant asks for it.
 func Spoke() []Right {
 	return slices.Concat(
 		need(Delivery, "get list watch create update delete", core, "secrets"),
-		need(Delivery, "list watch", tekton, "pipelineruns"),
-		need(Delivery, "list watch", kueue, "workloads"),
+		need(Delivery, "get list watch", tekton, "pipelineruns"),
+		need(Delivery, "get list watch", kueue, "workloads"),
 		need(ConfigMaps, "get list watch create update delete", core, "configmaps"),
 		need(Accounts, "get list watch create update delete", core, "serviceaccounts"),
 		need(PreStep, "list watch", tekton, "customruns"),
-		need(PreStep, "update", tekton, "customruns/status"),
+		need(PreStep, "patch", tekton, "customruns/status"),
 		need(Hold, "list watch", kueue, "admissionchecks"),
-		need(Hold, "update", kueue, "admissionchecks/status"),
-		need(Hold, "patch", kueue, "workloads/status"),
+		need(Hold, "patch", kueue, "admissionchecks/status workloads/status"),
 		need(Cancel, "patch", tekton, "pipelineruns"),
-		need(Provision, "get list watch create update", core, "namespaces"),
-		need(Provision, "get list watch create update delete", kueue, "localqueues"),
-		need(Provision, "get list watch create update delete", rbac, "rolebindings"),
+		spokeProvision(),
 	)
 }
 
