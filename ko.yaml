@@ -6,5 +6,5 @@ builds:
     main: ./cmd/controller
     ldflags:
       - -s -w
-      # The Makefile sets VERSION. A bare `ko apply` takes what git describes.
-      - -X github.com/tekton-syncer/tekton-syncer/pkg/internal/version.Version={{or (index .Env "VERSION") .Git.Summary}}
+      # The Makefile sets VERSION. A bare `ko apply` takes the commit.
+      - -X github.com/tekton-syncer/tekton-syncer/pkg/internal/version.Version={{or (index .Env "VERSION") .Git.ShortCommit}}

@@ -1,0 +1,111 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS ?= linux/amd64,linux/arm64
+KUBECTL ?= kubectl
+export VERSION
+
+# The rig builds with the same settings (test/rig/tool), so all share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath
+LDFLAGS = -ldflags '-X github.com/tekton-syncer/tekton-syncer/pkg/internal/version.Version=$(VERSION)'
+
+# $(TOOL) NAME prints the path of a pinned tool, after fetching or building it if need be.
+TOOL := go run ./test/rig/tool/path
+with = path=$$($(TOOL) $(1)) && "$$path"
+KO ?= $(call with,ko)
+OURS := --namespace syncer-service --selector app=workload-controller
+
+# IMG=repository[:tag] names the image in full. Without it, ko names it under KO_DOCKER_REPO.
+ifdef IMG
+TAG := $(word 2,$(subst :, ,$(notdir $(IMG))))
+override KO_DOCKER_REPO := $(IMG:%:$(TAG)=%)
+export KO_DOCKER_REPO
+KO_FLAGS := --bare --tags=$(or $(TAG),latest)
+endif
+
+.PHONY: help build run demo test lint vet fmt tidy vendor generate bench soak e2e clean \
+	docker-build docker-push docker-buildx release deploy undeploy status logs all quick-deploy
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
+
+##@ Develop
+build: ## Build the controller and kubectl-syncer into bin/.
+	go build $(LDFLAGS) -o bin/ ./cmd/...
+
+run: ## Run the controller here, against the hub in KUBECONFIG.
+	SYSTEM_NAMESPACE=$${SYSTEM_NAMESPACE:-syncer-service} KUBERNETES_MIN_VERSION=1.27.0 go run $(LDFLAGS) ./cmd/controller
+
+demo: ## Show runs getting their Secrets, on local clusters. KEEP=1 leaves them up.
+	@$(call with,./test/demo) $(if $(filter-out 0,$(KEEP)),-keep)
+
+# Go cannot tell that the packages under test/ depend on the programs they start, hence -count=1.
+test: ## Run the unit and integration tests with the race detector. ARGS go to go test.
+	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./pkg/...
+	@$(TOOL) etcd kube-apiserver kube-controller-manager kueue adapter tekton-controller tekton-resolvers >/dev/null
+	CGO_ENABLED=1 go test -race -count=1 -p 1 -timeout 30m $(ARGS) ./test/...
+
+lint: ## Run golangci-lint.
+	$(call with,golangci-lint) run ./... && cd test/tools && "$$path" run ./...
+
+vet: ## Run go vet.
+	go vet -tags e2e ./...
+	go -C test/tools vet ./...
+
+fmt: ## Format the code.
+	$(call with,golangci-lint) fmt
+
+tidy: ## Tidy every go.mod.
+	for module in go.mod test/tools/go.mod test/tools/*/go.mod; do go -C "$${module%go.mod}." mod tidy || exit; done
+
+vendor: ## Copy the dependencies into vendor/, which git ignores.
+	go mod vendor
+
+generate: ## Write the Spoke CRD and client again from pkg/apis.
+	test/tools/generate/run.sh
+
+bench: ## Measure the controller. PEER=path adds a syncer-service executable; ARGS are passed on.
+	go run ./test/bench $(if $(PEER),-peer=$(PEER)) $(ARGS)
+
+soak: ## Run 10,000 random steps with faults.
+	SOAK_STEPS=$${SOAK_STEPS:-10000} go test -count=1 -v -timeout 4h $(ARGS) ./test/faults -run TestSoak
+
+e2e: ## Go from a git push to a real pod's clone. Needs Linux and root.
+	go test -count=1 -v -timeout 2h -tags e2e $(ARGS) ./test/e2e
+
+clean: ## Remove what the targets wrote in the checkout.
+	rm -rf bin vendor release.yaml
+
+##@ Images, built by ko (set IMG=repository:tag, or KO_DOCKER_REPO)
+docker-build: ## Write the image to bin/image.tar, for docker load.
+	mkdir -p bin
+	export KO_DOCKER_REPO=$${KO_DOCKER_REPO:-localhost}; $(KO) build $(KO_FLAGS) --push=false --tarball=bin/image.tar ./cmd/controller
+
+docker-push: ## Build and push the image.
+	$(KO) build $(KO_FLAGS) ./cmd/controller
+
+docker-buildx: ## Build and push the image for each of PLATFORMS.
+	$(KO) build $(KO_FLAGS) --platform=$(PLATFORMS) ./cmd/controller
+
+release: ## As docker-buildx, and write release.yaml.
+	mkdir -p bin
+	$(KO) resolve $(KO_FLAGS) --platform=$(PLATFORMS) -f config >bin/release.yaml
+	mv bin/release.yaml release.yaml
+
+##@ The hub in the current kubectl context
+deploy: ## Build and push the image, and apply config/.
+	$(KO) apply $(KO_FLAGS) -f config
+
+quick-deploy: deploy ## Deploy, and wait for the new pods.
+	$(KUBECTL) rollout status deployment $(OURS)
+
+all: build quick-deploy ## Build both programs, then quick-deploy.
+
+undeploy: ## Delete all that deploy made. Turn the hold off first.
+	$(KUBECTL) delete --ignore-not-found -f config
+
+status: ## Show the controller and the spokes.
+	$(KUBECTL) get deployments,pods $(OURS)
+	$(KUBECTL) get spokes.syncer.tekton.dev
+
+logs: ## Follow the controller's logs.
+	$(KUBECTL) logs --follow --prefix $(OURS)
