@@ -73,11 +73,12 @@ data:
     # How long what was provisioned stays on a spoke once it is no longer wanted.
     provision-grace: 10m
 
-    # Also delete the namespaces that were made on the spokes, with all they hold.
+    # Also delete a namespace that was made on a spoke, once nothing uses it.
     provision-delete-namespaces: "false"
 
-    # The keys of the further namespace labels to copy to the spokes.
+    # The keys of the namespace labels to copy to the spokes.
     provision-namespace-labels: ""
 
-    # The ClusterRoles whose RoleBindings may be copied to the spokes.
+    # The ClusterRoles whose RoleBindings may be copied to the spokes. Each spoke has
+    # to permit `bind` on them too: see config/spoke/provision-role.yaml.
     provision-cluster-roles: ""
