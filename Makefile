@@ -6,6 +6,7 @@ export VERSION
 # The rig builds with the same settings (test/rig/tool), so all share one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := -buildvcs=false -trimpath
+export GOWORK := off
 LDFLAGS = -ldflags '-X github.com/tekton-syncer/tekton-syncer/pkg/internal/version.Version=$(VERSION)'
 
 # $(TOOL) NAME prints the path of a pinned tool, after fetching or building it if need be.
@@ -41,7 +42,7 @@ demo: ## Show runs getting their Secrets, on local clusters. KEEP=1 leaves them 
 # Go cannot tell that the packages under test/ depend on the programs they start, hence -count=1.
 test: ## Run the unit and integration tests with the race detector. ARGS go to go test.
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./pkg/...
-	@$(TOOL) etcd kube-apiserver kube-controller-manager kueue adapter tekton-controller tekton-resolvers >/dev/null
+	@$(TOOL) etcd kube-apiserver kube-controller-manager kubectl kueue adapter tekton-controller tekton-resolvers >/dev/null
 	CGO_ENABLED=1 go test -race -count=1 -p 1 -timeout 30m $(ARGS) ./test/...
 
 lint: ## Run golangci-lint.

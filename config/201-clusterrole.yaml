@@ -1,8 +1,11 @@
 # What the controller may do on the hub. It writes no Secret, ConfigMap or ServiceAccount there.
+#
+# The names marked cluster-wide have to change where an operator keeps syncer-service
+# running under the same ones. docs/migration.md has the command.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: workload-controller
+  name: workload-controller # cluster-wide
   labels:
     app.kubernetes.io/name: tekton-syncer
 rules:
@@ -70,13 +73,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: workload-controller
+  name: workload-controller # cluster-wide
   labels:
     app.kubernetes.io/name: tekton-syncer
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: workload-controller
+  name: workload-controller # cluster-wide
 subjects:
   - kind: ServiceAccount
     name: workload-controller
