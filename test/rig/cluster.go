@@ -60,7 +60,10 @@ func (c *Cluster) start(ctx context.Context, crds crds) error {
 		c.createQueues,
 	}
 	if c.rig.opts.Dispatch {
-		steps = append(steps, c.startKueue, c.startTekton, c.startPodFinisher)
+		steps = append(steps, c.startKueue, c.startTekton)
+	}
+	if c.rig.opts.Dispatch && !c.rig.opts.Nodes {
+		steps = append(steps, c.startPodFinisher)
 	}
 	if c.rig.opts.Resolvers && !c.isHub() {
 		steps = append(steps, c.startResolvers)

@@ -41,6 +41,9 @@ func (c *Cluster) configureAPIServer() error {
 	if err != nil {
 		return err
 	}
+	if given, ok := c.rig.opts.Addresses[c.Name]; ok {
+		address = given
+	}
 	_, signingKey, err := newKey()
 	if err != nil {
 		return err

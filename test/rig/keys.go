@@ -37,6 +37,9 @@ func (r *Rig) writeKeys() error {
 		DNSNames:              []string{"localhost"},
 		IPAddresses:           []net.IP{loopback.AsSlice()},
 	}
+	for _, address := range r.opts.Addresses {
+		template.IPAddresses = append(template.IPAddresses, address.Addr().AsSlice())
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return err

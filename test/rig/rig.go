@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -33,6 +34,10 @@ type Options struct {
 	NoPaC bool
 	// Unregistered leaves the spokes unknown to the hubs. See Cluster.RegisterSpoke.
 	Unregistered bool
+	// Nodes says that the caller brings kubelets, so Dispatch starts no pod finisher.
+	Nodes bool
+	// Addresses says where the named clusters' API servers listen, in place of a free loopback port.
+	Addresses map[string]netip.AddrPort
 	// APIServerArgs returns further flags for the named cluster's kube-apiserver.
 	APIServerArgs func(cluster string) []string
 	// Progress hears of tools being built. It defaults to standard error.
