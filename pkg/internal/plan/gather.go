@@ -29,6 +29,9 @@ type need struct {
 	linkedFromSpoke bool
 }
 
+// asked reports whether the run names the object itself, in its spec or in a request.
+func (n *need) asked() bool { return n.requested || n.mounted || n.optional }
+
 type planner struct {
 	hub      Snapshot
 	run      *Run
@@ -97,7 +100,7 @@ func (p *planner) gatherListed() {
 			if list.HasGlob() {
 				for _, source := range p.hub.Sources.List(kind) {
 					// Other runs' git-auth Secrets come and go by the thousand, and no glob means them.
-					if !source.MadeByPaC && list.Matches(source.Name) {
+					if (kind != object.Secret || !source.isGitAuth()) && list.Matches(source.Name) {
 						names = append(names, source.Name)
 					}
 				}
@@ -113,6 +116,11 @@ func (p *planner) gatherListed() {
 func (p *planner) remark() {
 	found := cmp.Or(p.run.Resolved, &p.run.Spec)
 	for _, unknown := range found.Unknown {
+		if unknown.Invalid {
+			p.plan.Warnings = append(p.plan.Warnings, object.Notef(syncer.ReasonInvalidRequest,
+				"The %s at %s has a name that no object can have: %s. Correct the run's spec.", unknown.Kind, unknown.Where, object.Quote(unknown.Expression)))
+			continue
+		}
 		p.plan.Warnings = append(p.plan.Warnings, object.Notef(syncer.ReasonNameUnknown,
 			"The %s at %s is named %s, which cannot be known before the run. List it on the Repository, or ask for it in a pre-step.",
 			unknown.Kind, unknown.Where, object.Quote(unknown.Expression)))

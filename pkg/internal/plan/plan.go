@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -88,6 +89,8 @@ type Plan struct {
 	fork bool
 	// listsCount is false when not even what the policy lists is delivered.
 	listsCount bool
+	// guarded are the Secrets that are kept back by name, whether or not they exist.
+	guarded []string
 }
 
 // Item finds an object's item.
@@ -105,9 +108,13 @@ func (p *Plan) Keeps(id object.ID) bool {
 	if item, found := p.Item(id); found {
 		return item.Permitted()
 	}
-	_, barred := p.Policy.BarsFork(id.Name)
-	barred = barred && p.fork && id.Kind == object.Secret
-	return p.listsCount && p.Policy.Lists(id) && !barred
+	if id.Kind == object.Secret {
+		_, barred := p.Policy.BarsFork(id.Name)
+		if barred && p.fork || strings.HasPrefix(id.Name, gitAuthPrefix) || slices.Contains(p.guarded, id.Name) {
+			return false
+		}
+	}
+	return p.listsCount && p.Policy.Lists(id)
 }
 
 // For plans a run. The requests are its pre-steps' params. An empty spoke stands
@@ -139,12 +146,26 @@ func ForTenant(hub Snapshot, policies []policy.Policy, spoke string) *Plan {
 
 func newPlanner(hub Snapshot, run *Run, layers policy.Policy, spoke string) *planner {
 	p := &planner{hub: hub, run: run, needs: map[object.ID]*need{}, plan: &Plan{Policy: layers, fork: run.Fork}}
+	var remedies []string
 	for _, layer := range layers {
-		p.plan.Warnings = append(p.plan.Warnings, layer.Warnings...)
+		for _, warning := range layer.Warnings {
+			// A tenant's policies repeat the Namespace's and the fleet's layers.
+			if !slices.Contains(p.plan.Warnings, warning) {
+				p.plan.Warnings = append(p.plan.Warnings, warning)
+			}
+		}
+		if spoke != "" && layer.KeepsFromCluster(spoke) {
+			remedies = append(remedies, layer.Remedy(syncer.AnnotationClusters, *layer.Clusters, spoke))
+		}
 	}
-	if layer, barred := layers.BarsCluster(spoke); barred && spoke != "" {
-		p.plan.Barred = new(object.Notef(syncer.ReasonClusterNotAllowed, "spoke %q may receive nothing. To permit it, %s.",
-			spoke, setting(syncer.AnnotationClusters, layer.Holder, *layer.Clusters, spoke)))
+	if len(remedies) > 0 {
+		p.plan.Barred = new(object.Notef(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing. %s", spoke, toPermit(remedies)))
+	}
+	if layers.HasGlob() {
+		p.plan.guarded = slices.Clone(hub.Kubeconfigs)
+		for _, repo := range hub.Repositories {
+			p.plan.guarded = append(p.plan.guarded, repo.Guarded...)
+		}
 	}
 	return p
 }
@@ -152,7 +173,7 @@ func newPlanner(hub Snapshot, run *Run, layers policy.Policy, spoke string) *pla
 func (p *planner) finish() *Plan {
 	plan := p.plan
 	if len(p.needs) > MaxObjects {
-		p.tooLarge = "it has more than 256 Secrets, ConfigMaps and ServiceAccounts"
+		p.tooLarge = fmt.Sprintf("there are more than %d Secrets, ConfigMaps and ServiceAccounts", MaxObjects)
 	}
 	for id, need := range p.needs {
 		if p.tooLarge == "" || need.gitAuth {
@@ -161,7 +182,7 @@ func (p *planner) finish() *Plan {
 	}
 	if p.tooLarge != "" {
 		plan.Refusals = append(plan.Refusals, object.Notef(syncer.ReasonLimitExceeded,
-			"The run gets git-auth alone because %s. Name fewer objects, or narrow the globs that list them.", p.tooLarge))
+			"Nothing but git-auth is delivered, because %s. Name fewer objects, or narrow the globs that list them.", p.tooLarge))
 	}
 	slices.SortFunc(plan.Items, func(a, b Item) int { return a.Compare(b.ID) })
 	for i := range plan.Items {
@@ -172,7 +193,7 @@ func (p *planner) finish() *Plan {
 	}
 	plan.listsCount = plan.Barred == nil && p.tooLarge == "" && !p.hub.Settings.ReportOnly
 	if p.hub.Settings.ReportOnly {
-		p.reportOnly()
+		plan.reportOnly()
 	}
 	return plan
 }
@@ -185,27 +206,4 @@ func (p *planner) permittedLinks(account Item, source *Source) []object.Link {
 		secret, _ := p.plan.Item(object.ID{Kind: object.Secret, Name: link.Name})
 		return !secret.Permitted()
 	})
-}
-
-// reportOnly turns all that is not git-auth into words.
-func (p *planner) reportOnly() {
-	plan := p.plan
-	var would []string
-	for i := range plan.Items {
-		item := &plan.Items[i]
-		if item.GitAuth {
-			continue
-		}
-		item.Blocks, item.BlocksHold, item.Links = false, false, nil
-		if item.Verdict == Deliver {
-			would = append(would, item.String())
-			item.Verdict = Skip
-			item.Note = object.Notef(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
-		}
-	}
-	if len(would) > 0 {
-		plan.Remarks = append(plan.Remarks, object.Notef(syncer.ReasonReportOnly,
-			"With %s off in %s, these would be delivered: %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(would, ", ")))
-	}
-	plan.Warnings, plan.Refusals, plan.Unresolved = append(plan.Warnings, plan.Refusals...), nil, false
 }

@@ -75,8 +75,9 @@ func isFork(annotations map[string]string) bool {
 		return annotations[keys.PullRequest] != ""
 	}
 	target := canonicalURL(annotations[keys.RepoURL])
-	// Bitbucket Data Center keeps "/browse" on the source alone.
-	return source != target && source != target+"/browse"
+	// Bitbucket Data Center keeps "/browse" on the source alone, and for a push
+	// Bitbucket Cloud gives the page of a commit.
+	return source != target && source != target+"/browse" && !strings.HasPrefix(source, target+"/commits/")
 }
 
 func canonicalURL(url string) string {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode"
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -22,6 +24,9 @@ var tokenAnnotations = []string{
 	"openshift.io/token-secret.name",
 	"openshift.io/internal-registry-auth-token.service-account",
 }
+
+// gitAuthPrefix starts the name of every git-auth Secret that PaC makes.
+const gitAuthPrefix = "pac-gitauth-"
 
 // Source is what a plan needs of a hub Secret, ConfigMap or ServiceAccount. It
 // holds no value, and no annotation that could.
@@ -44,7 +49,10 @@ func SourceOf(kind object.Kind, meta metav1.Object) *Source {
 	annotations := meta.GetAnnotations()
 	source.Denied, source.Warnings = policy.ParseDeny(object.ID{Kind: kind, Name: source.Name}, annotations)
 	if account, ok := meta.(*corev1.ServiceAccount); ok {
-		source.Links = object.From(account).Links()
+		source.Links = slices.DeleteFunc(object.From(account).Links(), func(link object.Link) bool {
+			// The API server checks no link, and charts often leave an empty one.
+			return len(validation.IsDNS1123Subdomain(link.Name)) > 0
+		})
 	}
 	if kind != object.Secret {
 		return source
@@ -58,6 +66,9 @@ func SourceOf(kind object.Kind, meta metav1.Object) *Source {
 	}
 	return source
 }
+
+// isGitAuth reports whether a Secret is some run's git-auth Secret, going by its own looks.
+func (s *Source) isGitAuth() bool { return s.MadeByPaC || strings.HasPrefix(s.Name, gitAuthPrefix) }
 
 // Catalog finds the sources of one namespace.
 type Catalog interface {
@@ -109,6 +120,9 @@ func RepositoryOf(repo *pacv1alpha1.Repository) *Repository {
 	}
 	for _, param := range ptr.Deref(repo.Spec.Params, nil) {
 		guard(param.SecretRef)
+	}
+	if settings := repo.Spec.Settings; settings != nil && settings.AIAnalysis != nil {
+		guard(settings.AIAnalysis.TokenSecretRef)
 	}
 	return r
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -34,9 +33,15 @@ func Nearest(typed string, known []string) string {
 func strayKeys(holder string, annotations map[string]string, known ...string) []object.Note {
 	const most = 8
 	var notes []object.Note
-	ours := maps.Clone(annotations)
-	maps.DeleteFunc(ours, func(key, _ string) bool { return !strings.HasPrefix(key, Prefix) || slices.Contains(known, key) })
-	for _, key := range slices.Sorted(maps.Keys(ours))[:min(len(ours), most)] {
+	var stray []string
+	for key := range annotations {
+		// The API server takes a prefix in any letter case.
+		if len(key) >= len(Prefix) && strings.EqualFold(key[:len(Prefix)], Prefix) && !slices.Contains(known, key) {
+			stray = append(stray, key)
+		}
+	}
+	slices.Sort(stray)
+	for _, key := range stray[:min(len(stray), most)] {
 		if slices.Contains(allKeys, key) {
 			notes = append(notes, object.Notef(syncer.ReasonUnknownAnnotation,
 				"%s on %s has no effect there. It belongs on %s.", key, holder, home(key)))
@@ -50,7 +55,7 @@ func strayKeys(holder string, annotations map[string]string, known ...string) []
 
 func home(key string) string {
 	if key == syncer.AnnotationDeny {
-		return "a Secret or ConfigMap"
+		return "a Secret, ConfigMap or ServiceAccount"
 	}
 	return "a Repository or Namespace"
 }

@@ -59,9 +59,13 @@ func Split(text string) ([]string, error) {
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		// A block scalar keeps what looks like a YAML comment or list item.
 		line, _, _ = strings.Cut(" "+strings.ReplaceAll(line, "\t", " "), " #")
-		lines = append(lines, strings.TrimPrefix(strings.TrimFunc(line, isSpace), "- "))
+		line = strings.TrimFunc(line, isSpace)
+		if isStarBullet(line) {
+			return nil, fmt.Errorf("the * in %s may be a bullet or the glob for every name: leave it out, or put a comma after it", object.Quote(line))
+		}
+		lines = append(lines, strings.TrimPrefix(line, "- "))
 	}
-	text = strings.TrimFunc(strings.Join(lines, " "), isPadding)
+	text = Trim(strings.Join(lines, " "))
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
@@ -78,9 +82,19 @@ func Split(text string) ([]string, error) {
 	return entries, nil
 }
 
+// isStarBullet tells a Markdown list's item, which would otherwise permit everything.
+func isStarBullet(line string) bool {
+	rest, starred := strings.CutPrefix(line, "*")
+	word := strings.TrimLeftFunc(rest, isSpace)
+	return starred && word != rest && strings.IndexFunc(word, isSeparator) != 0
+}
+
+// Trim takes spaces, quotes and commas from around a typed value.
+func Trim(text string) string { return strings.TrimFunc(text, isPadding) }
+
 // ParseBool reads true or false in any letter case.
 func ParseBool(text string) (bool, error) {
-	switch strings.ToLower(strings.TrimFunc(text, isPadding)) {
+	switch strings.ToLower(Trim(text)) {
 	case "true":
 		return true, nil
 	case "false":

@@ -2,7 +2,9 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -12,6 +14,8 @@ import (
 type Layer struct {
 	// Holder names where the annotations are, such as `Repository "app"`.
 	Holder string
+	// InData is true if the keys stand in a ConfigMap's data, without their prefix.
+	InData bool
 
 	Secrets, ConfigMaps, AllowSecrets List
 	// ForkSecrets and Clusters are nil when not set. Set and empty, they match nothing.
@@ -26,16 +30,27 @@ type Layer struct {
 
 // ParseLayer reads a holder's annotations. A value that cannot be read permits nothing.
 func ParseLayer(holder string, annotations map[string]string) Layer {
-	layer := Layer{Holder: holder, Warnings: strayKeys(holder, annotations, LayerKeys...)}
+	return parseLayer(Layer{Holder: holder, Warnings: strayKeys(holder, annotations, LayerKeys...)}, annotations)
+}
+
+// ParseData is ParseLayer for a ConfigMap's data. It leaves keys that are not policy to the caller.
+func ParseData(holder string, data map[string]string) Layer {
+	return parseLayer(Layer{Holder: holder, InData: true}, data)
+}
+
+func parseLayer(layer Layer, values map[string]string) Layer {
+	unreadable := func(key, effect string, err error) {
+		layer.Warnings = append(layer.Warnings, unreadable(layer.spell(key)+" "+layer.place(), effect, err))
+	}
 	list := func(key string) List {
-		parsed, err := ParseList(annotations[key])
+		parsed, err := ParseList(values[layer.spell(key)])
 		if err != nil {
-			layer.Warnings = append(layer.Warnings, unreadable(key, holder, "it permits nothing", err))
+			unreadable(key, "it permits nothing", err)
 		}
 		return parsed
 	}
 	narrowing := func(key string) *List {
-		if _, set := annotations[key]; !set {
+		if _, set := values[layer.spell(key)]; !set {
 			return nil
 		}
 		parsed := list(key)
@@ -46,18 +61,42 @@ func ParseLayer(holder string, annotations map[string]string) Layer {
 	layer.AllowSecrets = list(syncer.AnnotationAllowSecrets)
 	layer.ForkSecrets = narrowing(syncer.AnnotationForkSecrets)
 	layer.Clusters = narrowing(syncer.AnnotationClusters)
-	if text, set := annotations[syncer.AnnotationProvision]; set {
+	if text, set := values[layer.spell(syncer.AnnotationProvision)]; set {
 		var err error
 		if layer.Provision, err = ParseBool(text); err != nil {
 			layer.ProvisionUnreadable = true
-			layer.Warnings = append(layer.Warnings, unreadable(syncer.AnnotationProvision, holder, "it provisions nothing", err))
+			unreadable(syncer.AnnotationProvision, "it provisions nothing", err)
 		}
 	}
 	return layer
 }
 
-func unreadable(key, holder, effect string, err error) object.Note {
-	return object.Notef(syncer.ReasonInvalidAnnotation, "%s on %s cannot be read, so %s: %v.", key, holder, effect, err)
+func unreadable(what, effect string, err error) object.Note {
+	return object.Notef(syncer.ReasonInvalidAnnotation, "%s cannot be read, so %s: %v.", what, effect, err)
+}
+
+// spell gives an annotation's key as it is typed on this holder.
+func (l Layer) spell(key string) string {
+	if l.InData {
+		return strings.TrimPrefix(key, Prefix)
+	}
+	return key
+}
+
+func (l Layer) place() string {
+	if l.InData {
+		return "in " + l.Holder
+	}
+	return "on " + l.Holder
+}
+
+// Remedy spells out the edit that adds a name to one of the layer's lists.
+func (l Layer) Remedy(key string, list List, name string) string {
+	const most = 8
+	if len(list) > most {
+		return fmt.Sprintf("add %q to %s %s", name, l.spell(key), l.place())
+	}
+	return fmt.Sprintf("set %s: %q %s", l.spell(key), strings.Join(append(slices.Clone(list), name), ", "), l.place())
 }
 
 // Policy is every layer that applies to a run, the nearest first. Lists that
@@ -93,12 +132,22 @@ func (p Policy) Allows(secret string) bool {
 
 // BarsFork gives a layer that keeps the Secret from forks, if there is one.
 func (p Policy) BarsFork(secret string) (Layer, bool) {
-	return p.first(func(l Layer) bool { return l.ForkSecrets != nil && !l.ForkSecrets.Matches(secret) })
+	return p.first(func(l Layer) bool { return l.KeepsFromFork(secret) })
 }
 
 // BarsCluster gives a layer that keeps everything from the spoke, if there is one.
 func (p Policy) BarsCluster(spoke string) (Layer, bool) {
-	return p.first(func(l Layer) bool { return l.Clusters != nil && !l.Clusters.Matches(spoke) })
+	return p.first(func(l Layer) bool { return l.KeepsFromCluster(spoke) })
+}
+
+// KeepsFromFork reports whether the layer keeps the Secret from forks.
+func (l Layer) KeepsFromFork(secret string) bool {
+	return l.ForkSecrets != nil && !l.ForkSecrets.Matches(secret)
+}
+
+// KeepsFromCluster reports whether the layer keeps everything from the spoke.
+func (l Layer) KeepsFromCluster(spoke string) bool {
+	return l.Clusters != nil && !l.Clusters.Matches(spoke)
 }
 
 func (p Policy) first(test func(Layer) bool) (Layer, bool) {

@@ -35,14 +35,15 @@ func ParseDeny(id object.ID, annotations map[string]string) (denied bool, warnin
 	if len(annotations) == 0 {
 		return false, nil
 	}
-	warnings = strayKeys(id.String(), annotations, syncer.AnnotationDeny)
+	// A hub may be another hub's spoke, and then has our record of links.
+	warnings = strayKeys(id.String(), annotations, syncer.AnnotationDeny, syncer.AnnotationLinks)
 	text, set := annotations[syncer.AnnotationDeny]
 	if !set {
 		return false, warnings
 	}
 	denied, err := ParseBool(text)
 	if err != nil {
-		return true, append(warnings, unreadable(syncer.AnnotationDeny, id.String(), "it stays on the hub", err))
+		return true, append(warnings, unreadable(syncer.AnnotationDeny+" on "+id.String(), "it stays on the hub", err))
 	}
 	return denied, warnings
 }

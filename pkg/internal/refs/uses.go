@@ -1,6 +1,9 @@
 package refs
 
 import (
+	"strconv"
+	"strings"
+
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +38,13 @@ func (u use) hasVariable() bool { return hasVariable(u.name) || hasVariable(u.na
 // uses gathers the fields of Kubernetes' and Tekton's types that name objects.
 type uses []use
 
-func item(where, list, name string) string { return where + "." + list + "[" + clip(name) + "]" }
+// item quotes a name that would not stay plain text in a message.
+func item(where, list, name string) string {
+	if name = clip(name); strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		name = strconv.Quote(name)
+	}
+	return where + "." + list + "[" + name + "]"
+}
 
 func (us *uses) add(kind object.Kind, name, where string, optional *bool) {
 	*us = append(*us, use{kind: kind, name: name, where: where, optional: ptr.Deref(optional, false)})

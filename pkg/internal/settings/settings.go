@@ -29,6 +29,9 @@ const (
 	KeyProvisionDelete       = "provision-delete-namespaces"
 )
 
+// maxProblems keeps the report of a bad edit short enough for an event.
+const maxProblems = 5
+
 // Settings is one good reading of config-syncer. It is never changed once made.
 type Settings struct {
 	// Fleet is the policy for every run.
@@ -97,14 +100,12 @@ func Keys() []string {
 func Parse(config *corev1.ConfigMap) (*Settings, error) {
 	s := Default()
 	readers := s.readers()
-	fleet := map[string]string{}
 	var problems []string
 	for _, key := range slices.Sorted(maps.Keys(config.Data)) {
 		read, known := readers[key]
 		switch {
 		case strings.HasPrefix(key, "_"): // Knative's convention for examples
-		case slices.Contains(policy.LayerKeys, policy.Prefix+key):
-			fleet[policy.Prefix+key] = config.Data[key]
+		case slices.Contains(policy.LayerKeys, policy.Prefix+key): // read below
 		case !known:
 			problems = append(problems, fmt.Sprintf("%s is not a setting. Did you mean %s?", object.Quote(key), policy.Nearest(key, Keys())))
 		default:
@@ -113,12 +114,19 @@ func Parse(config *corev1.ConfigMap) (*Settings, error) {
 			}
 		}
 	}
-	for _, annotations := range []map[string]string{fleet, config.Annotations} {
-		layer := policy.ParseLayer("ConfigMap "+object.Quote(syncer.SettingsConfigMap), annotations)
+	// kubectl puts a file there that is not UTF-8, such as one that PowerShell wrote.
+	for _, key := range slices.Sorted(maps.Keys(config.BinaryData)) {
+		problems = append(problems, fmt.Sprintf("%s is under binaryData. Put it under data, as UTF-8.", object.Quote(key)))
+	}
+	holder := "ConfigMap " + object.Quote(syncer.SettingsConfigMap)
+	s.Fleet = policy.Policy{policy.ParseData(holder, config.Data), policy.ParseLayer(holder, config.Annotations)}
+	for _, layer := range s.Fleet {
 		for _, warning := range layer.Warnings {
 			problems = append(problems, warning.Message)
 		}
-		s.Fleet = append(s.Fleet, layer)
+	}
+	if len(problems) > maxProblems {
+		problems = append(problems[:maxProblems], fmt.Sprintf("There are %d more faults.", len(problems)-maxProblems))
 	}
 	if len(problems) > 0 {
 		return nil, errors.New(strings.Join(problems, " "))
@@ -134,7 +142,7 @@ func into[T any](field *T, parse func(string) (T, error)) func(string) error {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
+	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(policy.Trim(text)), "")))
 	if err != nil || d <= 0 {
 		return 0, fmt.Errorf("%s is not a positive time such as 90s, 5m or 24h", object.Quote(text))
 	}
@@ -142,7 +150,7 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func parseLabelValue(text string) (string, error) {
-	value := strings.TrimSpace(text)
+	value := policy.Trim(text)
 	if value == "" || len(validation.IsValidLabelValue(value)) > 0 {
 		return "", fmt.Errorf("%s is not a label's value", object.Quote(text))
 	}

@@ -1,0 +1,31 @@
+# A Pipelines-as-Code Repository that says what its runs may take to a spoke. It serves
+# pipelinerun-inline.yaml and pipelinerun-konflux.yaml.
+#   kubectl apply -n NAMESPACE -f repository.yaml
+apiVersion: pipelinesascode.tekton.dev/v1alpha1
+kind: Repository
+metadata:
+  name: app
+  annotations:
+    # Delivered with every run, where they exist. This is for what tasks from a resolver
+    # mount, which the hub cannot see.
+    syncer.tekton.dev/secrets: "scanner-*"
+    syncer.tekton.dev/configmaps: "trusted-ca"
+    # Delivered with a run that names them.
+    syncer.tekton.dev/allow-secrets: |
+      registry-pull
+      registry-push
+      test-*
+    # A pull request from a fork gets git-auth and, of the above, only this.
+    syncer.tekton.dev/fork-secrets: "registry-pull"
+    # No other spoke receives anything.
+    syncer.tekton.dev/clusters: "spoke-*"
+spec:
+  url: https://git.example.com/team/app
+  git_provider:
+    type: gitea
+    url: https://git.example.com
+    # These stay on the hub even if a glob above matches them.
+    secret:
+      name: provider-token
+    webhook_secret:
+      name: webhook-secret

@@ -1,0 +1,94 @@
+package plan_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+)
+
+func TestARefusalGivesEveryEdit(t *testing.T) {
+	p := world{
+		hub: objects(secret("push")), fork: true, spec: inline(mount("push")),
+		repo: set{"allow-secrets": "scan-*"}, fleet: set{"fork-secrets": "pull"},
+	}.plan(t)
+	want := `Secret "push" (spec.pipelineSpec.tasks[t].taskSpec.volumes[v].secret) is not permitted. To permit it, ` +
+		`set syncer.tekton.dev/allow-secrets: "scan-*, push" on Repository "app", and set fork-secrets: "pull, push" in ConfigMap "config-syncer".`
+	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); item.Note.Message != want {
+		t.Errorf("\n got %s\nwant %s", item.Note.Message, want)
+	}
+}
+
+func TestUsersTextStaysText(t *testing.T) {
+	p := world{spec: inline(`{name: "\e[2J%s", secret: {secretName: push}}`)}.plan(t)
+	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); !strings.Contains(item.Note.Message, `volumes["\x1b[2J%s"]`) {
+		t.Errorf("%q", item.Note.Message)
+	}
+}
+
+func TestRemarks(t *testing.T) {
+	p := world{spec: `{workspaces: [{name: w, persistentVolumeClaim: {claimName: cache}}],
+		pipelineSpec: {tasks: [{name: a, taskRef: {name: lint}}, {name: b, taskRef: {resolver: bundles}}]}}`}.plan(t)
+	want := []object.Note{{Reason: "NotInspected", Message: "Tasks not inspected, because they are defined elsewhere: 2. " +
+		"List what they mount in syncer.tekton.dev/secrets or syncer.tekton.dev/configmaps. " +
+		`The spoke must have these, which are never copied: PersistentVolumeClaim "cache", Task "lint".`}}
+	if diff := cmp.Diff(want, p.Remarks); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAPlanIsOpenUntilThePipelineResolves(t *testing.T) {
+	w := world{spec: "pipelineRef: {resolver: git}"}
+	if !w.plan(t).Unresolved {
+		t.Error("the plan is complete before the pipeline is known")
+	}
+	if w.resolved = pipeline(); w.plan(t).Unresolved {
+		t.Error("the plan is still open")
+	}
+}
+
+func TestKeepsACopyWhoseSourceIsGone(t *testing.T) {
+	all := set{"secrets": "*"}
+	for name, test := range map[string]struct {
+		world
+		secret string
+		want   bool
+	}{
+		"listed by name":        {world{repo: set{"secrets": "x"}}, "x", true},
+		"listed by glob":        {world{repo: all}, "x", true},
+		"only allowed":          {world{repo: set{"allow-secrets": "*"}}, "x", false},
+		"kept from forks":       {world{repo: all, fork: true, fleet: set{"fork-secrets": "y"}}, "x", false},
+		"on a barred spoke":     {world{repo: all, fleet: set{"clusters": "us-*"}}, "x", false},
+		"under report-only":     {world{repo: set{"secrets": "x, *"}, fleet: set{"report-only": "true"}}, "x", false},
+		"a Repository's own":    {world{repo: all, otherRepoSpec: "git_provider: {secret: {name: x}}"}, "x", false},
+		"a kubeconfig":          {world{repo: all, kubeconfigs: []string{"x"}}, "x", false},
+		"another run's auth":    {world{repo: all}, "pac-gitauth-other", false},
+		"this run's own auth":   {world{gitAuth: gitAuth}, gitAuth, true},
+		"listed as a ConfigMap": {world{repo: set{"configmaps": "*"}}, "x", false},
+	} {
+		if got := test.plan(t).Keeps(object.ID{Kind: object.Secret, Name: test.secret}); got != test.want {
+			t.Errorf("%s: Keeps = %v", name, got)
+		}
+	}
+}
+
+func TestForTenant(t *testing.T) {
+	hub := world{
+		hub:       objects(secret("push"), secret("us-only"), secret("admin", denied), secret("asked"), secret(gitAuth, byPaC), configMap("ca")),
+		repo:      set{"secrets": "p*, admin", "allow-secrets": "asked"},
+		otherRepo: set{"secrets": "us-only", "clusters": "us-*"},
+		namespace: set{"configmaps": "ca", "typo": ""},
+	}.snapshot(t)
+	policies := []policy.Policy{hub.PolicyFor("app"), hub.PolicyFor("other"), hub.PolicyFor("")}
+	want := "ca Deliver!, admin Refuse:Denied, push Deliver!, warning UnknownAnnotation"
+	if got := summary(plan.ForTenant(hub, policies, spoke)); got != want {
+		t.Errorf("\n got %s\nwant %s", got, want)
+	}
+	if got := summary(plan.ForTenant(hub, policies[1:2], spoke)); got != "" {
+		t.Errorf("a barred spoke gets %s", got)
+	}
+}

@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+)
+
+// reportOnly turns all that is not git-auth into words.
+func (p *Plan) reportOnly() {
+	var delivered, blocking []string
+	for i := range p.Items {
+		item := &p.Items[i]
+		if item.GitAuth {
+			continue
+		}
+		if item.Blocks && item.Verdict != Deliver {
+			blocking = append(blocking, item.String())
+		}
+		item.Blocks, item.BlocksHold, item.Links = false, false, nil
+		switch item.Verdict {
+		case Deliver:
+			delivered = append(delivered, item.String())
+			item.Verdict = Skip
+			item.Note = object.Notef(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
+		case Missing:
+			// Left as Missing, it would keep a copy from before the setting was turned on.
+			item.Verdict = Skip
+			p.Warnings = append(p.Warnings, item.Note)
+		case Refuse, Skip:
+		}
+	}
+	var effects []string
+	if len(delivered) > 0 {
+		effects = append(effects, "these would be delivered: "+strings.Join(delivered, ", "))
+	}
+	if len(blocking) > 0 {
+		effects = append(effects, "these would block the run unless the spoke has its own: "+strings.Join(blocking, ", "))
+	}
+	if len(effects) > 0 {
+		message := fmt.Sprintf("With %s off in %s, %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(effects, "; and "))
+		p.Remarks = append(p.Remarks, object.Note{Reason: syncer.ReasonReportOnly, Message: message})
+	}
+	p.Warnings, p.Refusals, p.Unresolved = append(p.Warnings, p.Refusals...), nil, false
+}
