@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -26,10 +25,7 @@ type crds struct{ all, hub []*unstructured.Unstructured }
 func (r *Rig) readCRDs(ctx context.Context) (crds, error) {
 	kueue, kueueErr := r.ModuleCRDs(ctx, tool.KueueModule)
 	tekton, tektonErr := r.ModuleCRDs(ctx, tool.TektonModule)
-	ours, err := r.Read("config/*.yaml")
-	if errors.Is(err, os.ErrNotExist) {
-		err = nil
-	}
+	ours, err := r.Read(manifests)
 	set := crds{all: slices.Concat(kueue, tekton), hub: OfKind(ours, crdKind)}
 	if err := errors.Join(kueueErr, tektonErr, err); err != nil || r.opts.NoPaC {
 		return set, err
@@ -60,7 +56,7 @@ func (r *Rig) ModuleCRDs(ctx context.Context, module string) ([]*unstructured.Un
 			fields, _ := version.(map[string]any)
 			return fields["storage"] != true
 		})
-		dropDescriptions(spec["versions"])
+		lighten(spec["versions"])
 		delete(spec, "conversion")
 		if module == tool.KueueModule {
 			// Kueue does not start until it has found this stanza to put its CA in.
@@ -86,19 +82,23 @@ func (r *Rig) ReadModule(ctx context.Context, module string, files ...string) ([
 	return r.Read(paths...)
 }
 
-// dropDescriptions removes most of a schema's bulk, and with it much of an API server's start-up work.
-func dropDescriptions(node any) {
+// lighten removes most of a schema's bulk, and with it much of an API server's start-up work:
+// the descriptions, and the fields of the pod template in a Workload.
+func lighten(node any) {
 	switch node := node.(type) {
 	case map[string]any:
 		if _, isText := node["description"].(string); isText {
 			delete(node, "description")
 		}
+		if _, isPod, _ := unstructured.NestedFieldNoCopy(node, "template", "properties", "spec", "properties", "containers"); isPod {
+			node["template"] = map[string]any{"type": "object", "x-kubernetes-preserve-unknown-fields": true}
+		}
 		for _, child := range node {
-			dropDescriptions(child)
+			lighten(child)
 		}
 	case []any:
 		for _, child := range node {
-			dropDescriptions(child)
+			lighten(child)
 		}
 	}
 }

@@ -2,9 +2,7 @@ package rig
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,10 +30,7 @@ func (c *Cluster) createQueues(ctx context.Context) error {
 	if c.isHub() {
 		return c.Apply(ctx, "", "examples/multikueue-hub.yaml")
 	}
-	if err := c.Apply(ctx, "", "config/spoke/*role*.yaml"); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	return c.Apply(ctx, "", "examples/multikueue-spoke.yaml", "examples/multikueue-spoke-access.yaml")
+	return c.Apply(ctx, "", "config/spoke/*role*.yaml", "examples/multikueue-spoke.yaml", "examples/multikueue-spoke-access.yaml")
 }
 
 // Tenant makes a namespace with the LocalQueue named Queue on every cluster.
