@@ -52,3 +52,12 @@ func Join(notes []Note) Note {
 	}
 	return Note{Reason: notes[0].Reason, Message: strings.Join(messages, " ")}
 }
+
+// Enumerate lists names for a message, and counts those past the first ten.
+func Enumerate(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

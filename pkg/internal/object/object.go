@@ -25,6 +25,9 @@ type ID struct {
 	Name string `json:"name"`
 }
 
+// DefaultAccount is made in every namespace by each cluster for itself.
+var DefaultAccount = ID{Kind: ServiceAccount, Name: "default"}
+
 // String quotes the name, which is a user's text.
 func (id ID) String() string { return string(id.Kind) + " " + strconv.Quote(id.Name) }
 

@@ -1,8 +1,10 @@
 package spoke
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +65,14 @@ func (s *Spoke) CopyKeys() []object.Key {
 	return keys
 }
 
+// CopyCount counts our copies.
+func (s *Spoke) CopyCount() (count int) {
+	for _, copies := range s.copies {
+		count += copies.Len()
+	}
+	return count
+}
+
 // CopiesIn gives our copies in a namespace.
 func (s *Spoke) CopiesIn(namespace string) []*object.Object {
 	var list []*object.Object
@@ -107,39 +117,44 @@ func (w *NameWatch) Get() (*object.Object, error) {
 	return w.mirror.Get(w.key.Namespace, w.key.Name), nil
 }
 
-// Create makes an object.
-func (s *Spoke) Create(ctx context.Context, o *object.Object) error {
-	return s.write(ctx, "create", s.core.RESTClient().Post(), o, nil)
+// Create makes an object. Here and below, the watch is the name's if it has one, or nil.
+func (s *Spoke) Create(ctx context.Context, o *object.Object, watch *NameWatch) (*object.Object, error) {
+	return s.write(ctx, "create", s.core.RESTClient().Post(), o, watch)
 }
 
-// Update replaces the version of the object that o was made from. The watch may be nil.
-func (s *Spoke) Update(ctx context.Context, o *object.Object, watch *NameWatch) error {
+// Update replaces the version of the object that o was made from.
+func (s *Spoke) Update(ctx context.Context, o *object.Object, watch *NameWatch) (*object.Object, error) {
 	return s.write(ctx, "update", s.core.RESTClient().Put().Name(o.Name), o, watch)
 }
 
-func (s *Spoke) write(ctx context.Context, verb string, request *rest.Request, o *object.Object, watch *NameWatch) error {
+func (s *Spoke) write(ctx context.Context, verb string, request *rest.Request, o *object.Object, watch *NameWatch) (*object.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	answer, err := request.UseProtobufAsDefault().Namespace(o.Namespace).Resource(o.Kind.Resource()).Body(o.Typed()).Do(ctx).Get()
-	if written, ok := answer.(mirror.Object); ok && err == nil {
-		if written.GetLabels()[syncer.LabelHub] == s.Hub {
-			s.copies[o.Kind].Assume(written)
-		}
-		if watch != nil {
-			watch.mirror.Assume(written)
-		}
+	written, ok := answer.(mirror.Object)
+	if err != nil || !ok {
+		return nil, Explain(s.Name, verb, o.Kind.Resource(), o.Namespace, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
-	return Explain(s.Name, verb, o.Kind.Resource(), o.Namespace, err)
+	if written.GetLabels()[syncer.LabelHub] == s.Hub {
+		s.copies[o.Kind].Assume(written)
+	}
+	if watch != nil {
+		watch.mirror.Assume(written)
+	}
+	return object.From(written), nil
 }
 
 // Delete deletes exactly that version of the object.
-func (s *Spoke) Delete(ctx context.Context, o *object.Object) error {
+func (s *Spoke) Delete(ctx context.Context, o *object.Object, watch *NameWatch) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	err := s.core.RESTClient().Delete().UseProtobufAsDefault().Namespace(o.Namespace).Resource(o.Kind.Resource()).Name(o.Name).
 		Body(&metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}}).Do(ctx).Error()
 	if err == nil {
 		s.copies[o.Kind].AssumeGone(o.Namespace, o.Name, o.ResourceVersion)
+		if watch != nil {
+			watch.mirror.AssumeGone(o.Namespace, o.Name, o.ResourceVersion)
+		}
 	}
 	return Explain(s.Name, "delete", o.Kind.Resource(), o.Namespace, err)
 }
@@ -169,7 +184,7 @@ func (c *Client) OwnerExists(ctx context.Context, namespace string, owner metav1
 	case pipeline.PipelineRunControllerName:
 		found, err = c.tekton.PipelineRuns(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 		err = Explain(c.Name, "get", "pipelineruns", namespace, err)
-	case kindWorkload:
+	case KindWorkload:
 		found, err = c.kueue.Workloads(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 		err = Explain(c.Name, "get", "workloads", namespace, err)
 	default:

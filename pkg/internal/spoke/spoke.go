@@ -114,7 +114,7 @@ func (s *Spoke) Alive(namespace string, owner metav1.OwnerReference) bool {
 	case pipeline.PipelineRunControllerName:
 		twin := s.Twins.Get(namespace, owner.Name)
 		return twin != nil && twin.UID == owner.UID
-	case kindWorkload:
+	case KindWorkload:
 		workload := s.Workloads.Get(namespace, owner.Name)
 		return workload != nil && workload.UID == owner.UID
 	default:

@@ -19,7 +19,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 )
 
-const kindWorkload = "Workload"
+// KindWorkload is the kind of one of the two owners that a copy may have. The other is a PipelineRun.
+const KindWorkload = "Workload"
 
 // Dispatch is what MultiKueue wrote on an object, or on the twin that made it. Anyone
 // who edits the spoke can write the same, so it says where to look and proves nothing.
@@ -129,7 +130,7 @@ func WorkloadOf(wl *kueue.Workload) *Workload {
 
 // Owner is the reference that makes the Workload own a copy.
 func (w *Workload) Owner() metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: kueue.GroupVersion.String(), Kind: kindWorkload, Name: w.Name, UID: w.UID}
+	return metav1.OwnerReference{APIVersion: kueue.GroupVersion.String(), Kind: KindWorkload, Name: w.Name, UID: w.UID}
 }
 
 // TrimPreStep keeps a CustomRun that is a pre-step, in either reference form, without

@@ -1,0 +1,104 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+)
+
+// Report is how far a plan has come. The pre-step, the hold, events, metrics and the CLI all read it.
+type Report struct {
+	Plan *plan.Plan
+	// Outcomes has one entry for each of the plan's items.
+	Outcomes []Outcome
+}
+
+// Signal is what a gate tells the run behind it.
+type Signal int
+
+// The signals. The zero value lets nothing through.
+const (
+	Wait Signal = iota
+	Go
+	Stop
+)
+
+// Answer is a Signal and its cause.
+type Answer struct {
+	Signal Signal
+	object.Note
+}
+
+// PreStep answers the pre-step, which also waits for a pipelineRef to resolve.
+func (r Report) PreStep() Answer {
+	answer := r.answer(func(o Outcome) bool { return o.Blocks })
+	if answer.Signal == Go && r.Plan.Unresolved {
+		return Answer{Wait, object.Notef(syncer.ReasonPipelineUnresolved, "The run's pipeline has not been resolved yet, so it may name more.")}
+	}
+	return answer
+}
+
+// Hold answers the hold.
+func (r Report) Hold() Answer { return r.answer(func(o Outcome) bool { return o.BlocksHold }) }
+
+func (r Report) answer(blocks func(Outcome) bool) Answer {
+	refusals := slices.Clone(r.Plan.Refusals)
+	var waits, passing []object.Note
+	for _, o := range r.Outcomes {
+		switch {
+		// Even what does not block gets its turn, or an optional mount would race its copy.
+		case o.State == Pending:
+			passing = append(passing, o.Note)
+		case o.Served(), o.State == Skipped, !blocks(o):
+		case o.State == Absent && o.Verdict == plan.Refuse:
+			refusals = append(refusals, o.Note)
+		default:
+			waits = append(waits, o.Note)
+		}
+	}
+	switch {
+	case len(refusals) > 0:
+		return Answer{Stop, object.Join(refusals)}
+	case len(waits) > 0:
+		return Answer{Wait, object.Join(slices.Compact(waits))}
+	case len(passing) > 0:
+		return Answer{Wait, object.Join(passing)}
+	default:
+		return Answer{Go, r.summary()}
+	}
+}
+
+func (r Report) summary() object.Note {
+	served := map[State][]string{}
+	for _, o := range r.Outcomes {
+		served[o.State] = append(served[o.State], o.String())
+	}
+	switch copied, own := object.Enumerate(served[Copied]), object.Enumerate(served[SpokeOwn]); {
+	case copied == "" && own == "":
+		return object.Notef(syncer.ReasonNothingToDeliver, "There was nothing to deliver.")
+	case own == "":
+		return object.Notef(syncer.ReasonDelivered, "Delivered %s.", copied)
+	case copied == "":
+		return object.Notef(syncer.ReasonDelivered, "The spoke has its own %s.", own)
+	default:
+		return object.Notef(syncer.ReasonDelivered, "Delivered %s. The spoke has its own %s.", copied, own)
+	}
+}
+
+// Problems lists all that is wrong or missing, whether it blocks or not.
+func (r Report) Problems() []object.Note {
+	problems := slices.Concat(r.Plan.Refusals, r.Plan.Warnings)
+	for _, o := range r.Outcomes {
+		if o.State != Pending && o.State != Skipped && o.Note.Reason != "" {
+			problems = append(problems, o.Note)
+		}
+	}
+	return slices.Compact(problems)
+}
+
+// Busy reports whether a read or a write is still on its way.
+func (r Report) Busy() bool {
+	return slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.State == Pending })
+}
