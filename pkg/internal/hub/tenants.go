@@ -1,0 +1,181 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/logging"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+)
+
+// Tenants is what provisioning needs of the hub beyond what delivery does. Every
+// spoke shares it. Its caches are apart from the Hub's, so that one which is
+// forbidden stops no delivery, and none is filled until someone reads it.
+type Tenants struct {
+	hub *Hub
+
+	fixtures map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]
+	// These three lead from a ClusterQueue to its checks, from a check to its config, and from that to its spokes.
+	clusterQueues *mirror.Mirror[*kueue.ClusterQueue, []string]
+	checks        *mirror.Mirror[*kueue.AdmissionCheck, string]
+	configs       *mirror.Mirror[*kueue.MultiKueueConfig, []string]
+	pacCRD        *mirror.Mirror[*metav1.PartialObjectMetadata, types.UID]
+
+	// bindings, of which a hub has very many, are read only if a setting names a role.
+	common, bindings lazyWatches
+	changes          broadcaster
+
+	mu   sync.Mutex
+	told map[string][]Notice
+}
+
+// lazyWatches are mirrors that start when their state is first asked for.
+type lazyWatches struct {
+	watches []watched
+	needed  chan struct{}
+	once    sync.Once
+}
+
+func (l *lazyWatches) run(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-l.needed:
+	}
+	var running sync.WaitGroup
+	for _, w := range l.watches {
+		running.Go(func() { w.mirror.Run(ctx) })
+	}
+	running.Wait()
+}
+
+// err is like Hub.Err.
+func (l *lazyWatches) err() error {
+	l.once.Do(func() { close(l.needed) })
+	var syncing error
+	for _, w := range l.watches {
+		switch err := w.mirror.Err(); {
+		case errors.Is(err, mirror.ErrSyncing):
+			syncing = err
+		case err != nil:
+			return unreadable("watch "+w.resource, err)
+		}
+	}
+	return syncing
+}
+
+func watchLazily[O mirror.Object, T any](ctx context.Context, t *Tenants, group *lazyWatches, resource string, source mirror.Source, trim func(O) *T) *mirror.Mirror[O, T] {
+	var m *mirror.Mirror[O, T]
+	m = mirror.New(mirror.Options[O, T]{
+		Source: source,
+		Trim:   trim,
+		Changed: onDifference(func(key types.NamespacedName, _, _ *T) {
+			if resource == provision.Namespace.Resource() {
+				key.Namespace = key.Name
+			}
+			t.changes.broadcast(Change{Namespace: key.Namespace, All: key.Namespace == ""})
+		}),
+		StateChanged: func() {
+			if err := m.Err(); err != nil && !errors.Is(err, mirror.ErrSyncing) {
+				logging.FromContext(ctx).Infow("Cannot watch the hub", "resource", resource, "error", err)
+			}
+			t.changes.broadcast(Change{All: true})
+		},
+	})
+	group.watches = append(group.watches, watched{resource, m})
+	return m
+}
+
+// NewTenants makes Tenants, which know nothing until Run is called.
+func NewTenants(ctx context.Context, h *Hub) *Tenants {
+	t := &Tenants{hub: h, fixtures: map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]{}, told: map[string][]Notice{}}
+	t.common.needed, t.bindings.needed = make(chan struct{}), make(chan struct{})
+	kube, queues := h.Clients.Kube, h.Clients.Kueue.KueueV1beta2()
+	sources := map[provision.Kind]mirror.Source{
+		provision.Namespace:     mirror.From(kube.CoreV1().Namespaces()),
+		provision.ResourceQuota: mirror.From(kube.CoreV1().ResourceQuotas("")),
+		provision.LimitRange:    mirror.From(kube.CoreV1().LimitRanges("")),
+		provision.NetworkPolicy: mirror.From(kube.NetworkingV1().NetworkPolicies("")),
+		provision.RoleBinding:   mirror.From(kube.RbacV1().RoleBindings("")),
+		provision.LocalQueue:    mirror.From(queues.LocalQueues("")),
+	}
+	for _, kind := range append([]provision.Kind{provision.Namespace}, provision.Contents...) {
+		group := &t.common
+		if kind == provision.RoleBinding {
+			group = &t.bindings
+		}
+		t.fixtures[kind] = watchLazily(ctx, t, group, kind.Resource(), sources[kind], sourceFixture)
+	}
+	t.clusterQueues = watchLazily(ctx, t, &t.common, "clusterqueues", mirror.From(queues.ClusterQueues()), checksOf)
+	t.checks = watchLazily(ctx, t, &t.common, "admissionchecks", mirror.From(queues.AdmissionChecks()), configOf)
+	t.configs = watchLazily(ctx, t, &t.common, "multikueueconfigs", mirror.From(queues.MultiKueueConfigs()),
+		func(config *kueue.MultiKueueConfig) *[]string { return new(config.Spec.Clusters) })
+	t.pacCRD = watchLazily(ctx, t, &t.common, crds.Resource, mirror.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), standing)
+	return t
+}
+
+// sourceFixture leaves out the resourceVersion too, so that a change of status is no news.
+func sourceFixture(o mirror.Object) *provision.Fixture {
+	f := provision.FixtureOf(o)
+	switch {
+	case f.Kind == provision.RoleBinding && f.Spec.Role.Kind != "ClusterRole":
+		return nil
+	case f.Kind == provision.Namespace:
+		f.ObjectMeta = metav1.ObjectMeta{Name: f.Name, UID: f.UID, Labels: f.Labels, DeletionTimestamp: f.DeletionTimestamp}
+	default:
+		f.ObjectMeta = metav1.ObjectMeta{Name: f.Name}
+	}
+	return f
+}
+
+func checksOf(queue *kueue.ClusterQueue) *[]string {
+	if queue.Spec.AdmissionChecksStrategy == nil {
+		return nil
+	}
+	var names []string
+	for _, rule := range queue.Spec.AdmissionChecksStrategy.AdmissionChecks {
+		names = append(names, string(rule.Name))
+	}
+	return &names
+}
+
+func configOf(check *kueue.AdmissionCheck) *string {
+	parameters := check.Spec.Parameters
+	if check.Spec.ControllerName != kueue.MultiKueueControllerName || parameters == nil || parameters.Kind != "MultiKueueConfig" {
+		return nil
+	}
+	return new(parameters.Name)
+}
+
+// Run watches the hub, once that is needed, until the context ends.
+func (t *Tenants) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	running.Go(func() { t.common.run(ctx) })
+	running.Go(func() { t.bindings.run(ctx) })
+	running.Wait()
+}
+
+// Subscribe calls listen for the Hub's changes and our own until the context ends. It must not block.
+func (t *Tenants) Subscribe(ctx context.Context, listen func(Change)) {
+	t.hub.Subscribe(ctx, listen)
+	t.changes.Subscribe(ctx, listen)
+}
+
+// News keeps, of the notices about a namespace that hold for every spoke, those that
+// were not among the last. Each spoke's worker finds the same, and only one should tell.
+func (t *Tenants) News(namespace string, notices []Notice) []Notice {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	told := t.told[namespace]
+	if t.told[namespace] = notices; len(notices) == 0 {
+		delete(t.told, namespace)
+	}
+	return slices.DeleteFunc(slices.Clone(notices), func(n Notice) bool { return slices.Contains(told, n) })
+}

@@ -1,0 +1,230 @@
+package tenant
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
+)
+
+// pass is one look at one tenant on the spoke.
+type pass struct {
+	*Reconciler
+	*state
+	namespace string
+	now       time.Time
+
+	// asked is what the annotations say. Demand is the same, less the askers if none of their runs can come here.
+	asked, demand provision.Demand
+	tenant        provision.Tenant
+	queues        []*provision.Fixture
+	remote        *spoke.Tenants
+	site          provision.Site
+	copies        []object.ID
+
+	planned *plan.Plan
+	// notes are about this spoke, and common about all of them.
+	notes, common []object.Note
+	// unsure is true if the pass met something that passes, so that its notes are not the whole story.
+	unsure bool
+	// idle is true if the spoke has nothing for the tenant, and is to get nothing.
+	idle  bool
+	wrote bool
+	next  work.Next
+}
+
+func (p *pass) run(ctx context.Context) {
+	var copiesErr error
+	p.copies, copiesErr = p.spoke.ProvisionedCopies(p.namespace)
+	if !p.readHub(copiesErr) {
+		return
+	}
+	var err error
+	if p.remote, err = p.watchSites(ctx); err == nil {
+		p.site, err = p.remote.Site(p.namespace)
+	}
+	if err = cmp.Or(err, copiesErr); err != nil {
+		p.report(err)
+		p.keepCopies(copiesErr)
+		return
+	}
+	p.review(ctx)
+	if !p.found(ctx) {
+		return
+	}
+	guarded := p.furnish(ctx)
+	report := p.provision()
+	if p.serving() && guarded && !report.Busy() {
+		p.open(ctx, report)
+	}
+	p.remove(ctx)
+}
+
+// readHub reports whether the spoke has to be looked at.
+func (p *pass) readHub(copiesErr error) bool {
+	present := len(p.copies) > 0 || p.hasFixtures(p.namespace) || p.claims != nil && len(p.claims.Holders) > 0
+	snapshot, err := p.hub.Snapshot(p.namespace)
+	if err != nil {
+		// Who asks is not known, so there is no one to tell. The Spoke's status has it.
+		p.unsure, p.idle = true, !present
+		return false
+	}
+	p.asked = provision.DemandOf(snapshot, p.spoke.Name)
+	p.demand, p.common, p.idle = p.asked, p.asked.Warnings, !present
+	if !present && len(p.asked.Holders) == 0 {
+		return false
+	}
+	if p.tenant, err = p.hub.Tenant(p.namespace, snapshot.Settings.ProvisionClusterRoles); err != nil {
+		note, lasting := errors.AsType[object.Note](err)
+		if p.unsure = !lasting; lasting {
+			p.common = append(p.common, note)
+			p.keepCopies(copiesErr)
+		}
+		return false
+	}
+	switch _, omissions := p.tenant.Furnishings(); {
+	case p.hub.Reserved(p.namespace):
+		if p.asked.Explicit {
+			p.common = append(p.common, object.Notef(syncer.ReasonNamespaceReserved,
+				"Namespace %q belongs to the cluster itself, and is never provisioned. Run pipelines in a namespace of their own.", p.namespace))
+		}
+		return false
+	case p.asked.Stranded(p.tenant):
+		p.common = append(p.common, object.Notef(syncer.ReasonNoSpokeQueue,
+			"No LocalQueue in namespace %q leads to a spoke that %s permits. Create one on the hub for a ClusterQueue with a MultiKueue check.", p.namespace, syncer.AnnotationClusters))
+	case p.asked.Explicit || len(p.tenant.Spokes) > 0:
+		p.common = append(p.common, omissions...)
+	}
+	if p.queues = p.tenant.Queues(p.spoke.Name); len(p.queues) == 0 || !p.serving() {
+		p.demand, p.queues = p.asked.Unserved(), nil
+	}
+	p.idle = !present && !p.serving()
+	if snapshot.Settings.ReportOnly && !p.idle {
+		if p.serving() {
+			p.say(syncer.ReasonReportOnly, "With %s off in %s, namespace %q would be kept ready on spoke %q.", settings.KeyReportOnly, syncer.SettingsConfigMap, p.namespace, p.spoke.Name)
+		}
+		p.keepCopies(copiesErr)
+		return false
+	}
+	return !p.idle
+}
+
+func (p *pass) serving() bool { return len(p.demand.Askers()) > 0 }
+
+// keepCopies is for a pass that cannot go on. The copies that are there still
+// follow rotation, `deny` and `clusters`.
+func (p *pass) keepCopies(copiesErr error) {
+	if copiesErr != nil || len(p.copies) == 0 || p.unsure {
+		return
+	}
+	claims := provision.Unrecorded()
+	if p.claims != nil {
+		claims = *p.claims
+	}
+	p.planned = claims.Plan(p.demand, p.copies)
+	p.courier.Provision(p.namespace, p.planned)
+}
+
+// found makes the namespace and stores the claims. It reports whether anything can be done in it.
+func (p *pass) found(ctx context.Context) bool {
+	switch gone := p.site.Namespace == nil || p.site.Namespace.DeletionTimestamp != nil; {
+	case gone && !p.serving():
+		p.claims, p.copies, p.notes, p.idle = &provision.Claims{}, nil, nil, p.site.Namespace == nil
+		p.provision()
+		return false
+	case gone && p.site.Namespace != nil:
+		p.say(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace)
+		return false
+	case p.serving():
+		p.take(ctx, p.site.Found(p.tenant.Namespace, p.demand.Hub.Settings.ProvisionNamespaceLabels, *p.claims))
+	}
+	p.take(ctx, p.site.Record(*p.claims))
+	return p.site.Namespace != nil
+}
+
+// furnish has a namespace of ours follow the hub's guards and RoleBindings. It reports whether every guard is in place.
+func (p *pass) furnish(ctx context.Context) bool {
+	// Deleting a hub namespace deletes its guards first, which is no reason to drop ours.
+	if !p.site.Ours() || p.tenant.Namespace == nil || len(p.claims.Holders) == 0 {
+		return true
+	}
+	sources, _ := p.tenant.Furnishings()
+	var guards, bindings []provision.Step
+	for _, step := range p.site.Follow(sources, *p.claims) {
+		switch {
+		case step.Verb == provision.Create && !p.serving():
+		case slices.Contains(provision.Guards, step.New.Kind):
+			guards = append(guards, step)
+		default:
+			bindings = append(bindings, step)
+		}
+	}
+	p.take(ctx, provision.Withdrawals(p.site.Surplus(sources, provision.RoleBinding)...))
+	if !p.take(ctx, guards) {
+		// Nobody gets new rights in a namespace that is not safe yet.
+		p.take(ctx, slices.DeleteFunc(bindings, func(step provision.Step) bool { return step.Verb == provision.Create }))
+		return false
+	}
+	p.take(ctx, slices.Concat(bindings, provision.Withdrawals(p.site.Surplus(sources, provision.Guards...)...)))
+	return true
+}
+
+func (p *pass) provision() delivery.Report {
+	p.planned = p.claims.Plan(p.demand, p.copies)
+	report := p.courier.Provision(p.namespace, p.planned)
+	p.unsure = p.unsure || report.Busy()
+	for _, problem := range report.Problems() {
+		if p.serving() && !slices.Contains(p.common, problem) {
+			p.say(problem.Reason, "Provisioning spoke %q: %s", p.spoke.Name, problem.Message)
+		}
+	}
+	return report
+}
+
+// open makes the LocalQueues. They come last, since Kueue may send a run as soon as one is there.
+func (p *pass) open(ctx context.Context, report delivery.Report) {
+	ready := p.take(ctx, p.site.Follow(p.queues, *p.claims))
+	var names []string
+	for _, source := range p.queues {
+		queue := p.site.Get(provision.LocalQueue, source.Name)
+		if queue == nil || p.site.Namespace == nil {
+			ready = false
+			continue
+		}
+		switch exists, selects := p.remote.Admits(queue.Spec.ClusterQueue, p.site.Namespace); {
+		case !exists:
+			p.say(syncer.ReasonClusterQueueMissing, "Spoke %q has no ClusterQueue %q, so %s gets no runs there. Create it there, or take the spoke out of the MultiKueueConfig.",
+				p.spoke.Name, queue.Spec.ClusterQueue, queue)
+		case !selects:
+			p.say(syncer.ReasonNamespaceNotSelected, "On spoke %q the namespaceSelector of ClusterQueue %q does not select namespace %q. Name the labels that it needs in provision-namespace-labels.",
+				p.spoke.Name, queue.Spec.ClusterQueue, p.namespace)
+		default:
+			names = append(names, queue.String())
+		}
+	}
+	if !ready || len(names) == 0 || slices.ContainsFunc(report.Outcomes, func(o delivery.Outcome) bool { return o.State == delivery.Failed }) {
+		return
+	}
+	own := ""
+	if !p.site.Ours() {
+		own = " The namespace was there already, so it gets no quotas, limits, network policies or RoleBindings from the hub."
+	}
+	p.say(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace, p.spoke.Name, object.Enumerate(names), own)
+}
+
+// at asks for another pass at a time, unless that is zero.
+func (p *pass) at(when time.Time) {
+	if !when.IsZero() {
+		p.next = p.next.And(work.In(when.Sub(p.now)))
+	}
+}

@@ -1,0 +1,180 @@
+package tenant
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
+)
+
+const (
+	// handover is how long a namespace is left once our LocalQueues have gone, for
+	// another hub that was using them to make its own.
+	handover = 3 * time.Second
+	// A namespace in use is looked into after each grace period, within these bounds.
+	minLookAgain, maxLookAgain = 2 * time.Second, 10 * time.Minute
+)
+
+// vacating is the state of a tenant that no holder claims any more.
+type vacating struct {
+	// released is true if the last claim was dropped since we started.
+	released bool
+	// kept says why the namespace was not cleared at the last look, which holds until nextLook.
+	kept     []object.Note
+	nextLook time.Time
+	deleting bool
+}
+
+// review brings the claims up to date, and drops those whose grace period is over.
+func (p *pass) review(ctx context.Context) {
+	if p.claims == nil {
+		p.claims = new(p.restore())
+	}
+	var unwanted []string
+	for _, queue := range p.site.Surplus(p.queues, provision.LocalQueue) {
+		unwanted = append(unwanted, queue.Name)
+	}
+	claims := p.claims.Observe(p.demand, p.tenant.Basis, unwanted, p.now)
+	p.claims = &claims
+	if len(claims.Holders) > 0 {
+		p.vacating, p.holders = vacating{}, slices.Sorted(maps.Keys(claims.Holders))
+	}
+	verdict := claims.Release(p.demand, p.tenant.Basis, p.now)
+	p.notes = append(p.notes, verdict.Notes...)
+	p.at(verdict.Due)
+	if len(verdict.Released) == 0 {
+		return
+	}
+	live, basis, err := p.confirm(ctx)
+	if err == nil {
+		if len(p.tenant.Queues(p.spoke.Name)) == 0 {
+			live = live.Unserved()
+		}
+		if !slices.Equal(live.Askers(), p.demand.Askers()) || !slices.Equal(claims.Release(live, basis, p.now).Released, verdict.Released) {
+			err = mirror.ErrSyncing
+		}
+	}
+	if err != nil {
+		p.report(err)
+		p.next.Backoff = true
+		return
+	}
+	p.claims, p.released = &verdict.Claims, len(verdict.Claims.Holders) == 0
+}
+
+func (p *pass) restore() provision.Claims {
+	claims, recorded := p.site.Claims()
+	p.restored = recorded && slices.Equal(slices.Sorted(maps.Keys(claims.Holders)), p.demand.Askers())
+	if recorded {
+		return claims
+	}
+	current := p.demand.Plan()
+	for _, id := range p.copies {
+		if _, judged := current.Item(id); !judged && !current.Keeps(id) {
+			return provision.Unrecorded()
+		}
+	}
+	return provision.Claims{}
+}
+
+// confirm gives the demand as the hub itself has it now. A cache may be behind, and nothing is removed on its word alone.
+func (p *pass) confirm(ctx context.Context) (provision.Demand, provision.Basis, error) {
+	// The edit that cannot be read may be the one that was to prevent this.
+	if err := p.hub.SettingsErr(); err != nil {
+		return provision.Demand{}, provision.Basis{}, object.Notef(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
+	}
+	snapshot, basis, err := p.hub.Confirm(ctx, p.namespace, p.demand.Hub)
+	if err != nil {
+		return provision.Demand{}, basis, err
+	}
+	return provision.DemandOf(snapshot, p.spoke.Name), basis, nil
+}
+
+// remove deletes the fixtures that nobody claims.
+func (p *pass) remove(ctx context.Context) {
+	spent, due := p.claims.SpentQueues(p.demand, p.now)
+	p.at(due)
+	gone := slices.DeleteFunc(p.site.Made(provision.LocalQueue), func(f *provision.Fixture) bool { return !slices.Contains(spent, f.Name) })
+	if len(p.claims.Holders) > 0 {
+		p.take(ctx, provision.Withdrawals(gone...))
+		return
+	}
+	if len(gone) > 0 {
+		p.kept, p.nextLook, p.deleting = nil, p.now.Add(handover), p.demand.Hub.Settings.ProvisionDeleteNamespaces
+	}
+	if !p.take(ctx, provision.Withdrawals(append(gone, p.site.Made(provision.RoleBinding)...)...)) {
+		return
+	}
+	if p.released {
+		rest := ""
+		if !p.site.Ours() {
+			rest = " The namespace stays, since this hub did not make it."
+		} else if !p.demand.Hub.Settings.ProvisionDeleteNamespaces {
+			rest = " The namespace stays, since " + settings.KeyProvisionDelete + " is off."
+		}
+		p.say(syncer.ReasonDeprovisioned, "The LocalQueues, RoleBindings and copies made for namespace %q are removed from spoke %q.%s", p.namespace, p.spoke.Name, rest)
+	}
+	if p.site.Ours() {
+		p.vacate(ctx)
+	}
+	p.idle = len(p.copies) == 0 && !p.hasFixtures(p.namespace)
+}
+
+// vacate deletes a namespace of ours, or with that off its guards. Both stay while it
+// is in use: removing an annotation must not be a way out of a quota or a network policy.
+func (p *pass) vacate(ctx context.Context) {
+	current := p.demand.Hub.Settings
+	last := p.site.Made(provision.Guards...)
+	if current.ProvisionDeleteNamespaces {
+		last = []*provision.Fixture{p.site.Namespace}
+	}
+	if len(last) == 0 {
+		return
+	}
+	if p.deleting != current.ProvisionDeleteNamespaces || !p.now.Before(p.nextLook) {
+		p.deleting, p.kept = current.ProvisionDeleteNamespaces, nil
+		why := p.whyKeep(ctx)
+		if why == "" {
+			if p.take(ctx, provision.Withdrawals(last...)) && p.deleting {
+				p.say(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.", p.namespace, p.spoke.Name)
+			}
+			return
+		}
+		p.kept = []object.Note{object.Notef(syncer.ReasonNamespaceKept,
+			"Spoke %q keeps namespace %q, with its quotas, limits and network policies. %s", p.spoke.Name, p.namespace, why)}
+		p.nextLook = p.now.Add(min(max(current.ProvisionGrace, minLookAgain), maxLookAgain))
+	}
+	p.notes = append(p.notes, p.kept...)
+	p.next = p.next.And(work.In(p.nextLook.Sub(p.now)))
+}
+
+// whyKeep is empty only if both clusters have just shown that nothing needs the namespace.
+func (p *pass) whyKeep(ctx context.Context) string {
+	const asked = "The hub still asks for it, or has an annotation that may mean to."
+	if p.asked.Wanted() {
+		return asked
+	}
+	occupant, err := p.spoke.Occupant(ctx, p.namespace)
+	switch {
+	case err != nil:
+		return "Whether it is in use is not known. " + err.Error()
+	case occupant != "":
+		return "It holds " + occupant + ". Delete that there to let it go."
+	}
+	live, _, err := p.confirm(ctx)
+	switch {
+	case err != nil:
+		return err.Error()
+	case live.Wanted():
+		return asked
+	default:
+		return ""
+	}
+}
