@@ -1,0 +1,159 @@
+package dispatch_test
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+const (
+	inlineExample  = "examples/pipelinerun-inline.yaml"
+	konfluxExample = "examples/pipelinerun-konflux.yaml"
+)
+
+// decoys are what a careless copier would take too.
+const decoys = `
+{apiVersion: v1, kind: Secret, metadata: {name: provider-token}, stringData: {token: not-a-real-token}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: test-unused}, stringData: {token: not-a-real-token}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: scanner-admin, annotations: {syncer.tekton.dev/deny: "true"}}, stringData: {token: not-a-real-token}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: unused}}
+`
+
+// loadExample puts the example Repository and the objects of both pipelines on the hub, so
+// that each has the other's to leave behind. It returns a run of one.
+func (n tenant) loadExample(file string) *rig.Run {
+	n.Helper()
+	objects, err := clusters.Read("examples/repository.yaml", inlineExample, konfluxExample)
+	n.must(err)
+	n.must(clusters.Hub.ApplyObjects(n.Context(), n.namespace, rig.OfKind(objects, "Repository", "Secret", "ConfigMap", "ServiceAccount")...))
+	n.must(clusters.Hub.ApplyYAML(n.Context(), n.namespace, "---"+decoys))
+	run, err := clusters.Hub.LoadRun(n.namespace, "build", file)
+	n.must(err)
+	return run
+}
+
+// runsWithExactly submits the run and stops it at its last task, to see that its spoke has just
+// these objects. Then it lets the run succeed, and sees that no other Secret was ever on any spoke.
+func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(spoke *rig.Cluster), objects ...string) {
+	n.Helper()
+	ctx := n.Context()
+	histories := map[*rig.Cluster]func() *history[*corev1.Secret]{}
+	for _, spoke := range clusters.Spokes {
+		histories[spoke] = n.recordSecrets(spoke)
+	}
+	run.PipelineRun.Labels[rig.LabelKeepRunning] = lastTask
+	n.must(run.Submit(ctx))
+	chosen := n.awaitSpoke(run)
+	n.awaitPod(run, chosen, lastTask)
+
+	objects = append(objects, "secrets/"+run.Secret.Name)
+	n.must(n.holds(chosen, objects...)(ctx))
+	var secrets []string
+	for _, object := range objects {
+		if name, isSecret := strings.CutPrefix(object, "secrets/"); isSecret {
+			source, err := clusters.Hub.Kube.CoreV1().Secrets(n.namespace).Get(ctx, name, metav1.GetOptions{})
+			n.must(err)
+			copied, err := chosen.Kube.CoreV1().Secrets(n.namespace).Get(ctx, name, metav1.GetOptions{})
+			n.must(err)
+			if copied.Type != source.Type || !maps.EqualFunc(copied.Data, source.Data, slices.Equal) {
+				n.Errorf("the copy of %s differs from its source", name)
+			}
+			secrets = append(secrets, name)
+		}
+	}
+	slices.Sort(secrets)
+	meanwhile(chosen)
+
+	n.must(chosen.FinishPods(ctx, n.namespace, run.Name))
+	n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful, tektonv1.PipelineRunReasonCompleted)
+	for spoke, upToDate := range histories {
+		n.eventually(n.holds(spoke))
+		if diff := cmp.Diff(map[*rig.Cluster][]string{chosen: secrets}[spoke], upToDate().names()); diff != "" {
+			n.Errorf("the Secrets that %s ever had:\n%s", spoke.Name, diff)
+		}
+	}
+}
+
+func TestInlinePipeline(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	run := n.loadExample(inlineExample)
+	n.runsWithExactly(run, "push", func(spoke *rig.Cluster) {
+		n.eventually(told(run, syncer.ReasonNotAllowed, `Secret "release-key"`,
+			`syncer.tekton.dev/allow-secrets: "registry-pull, registry-push, test-*, release-key" on Repository "app"`))
+		preStep, err := run.PreStepOn(t.Context(), spoke)
+		n.must(err)
+		results := map[string]string{}
+		for _, result := range preStep.Status.Results {
+			results[result.Name] = result.Value
+		}
+		if results[syncer.ResultCluster] != spoke.Name || results[syncer.ResultGitAuthSecret] != run.Secret.Name {
+			t.Errorf("the pre-step's results are %v", results)
+		}
+	}, "secrets/registry-pull", "secrets/registry-push", "secrets/test-database", "secrets/scanner-snyk", "secrets/scanner-coverity", "configmaps/trusted-ca")
+}
+
+func TestKonfluxPipeline(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	run := n.loadExample(konfluxExample).SetQueue(rig.HeldQueue)
+	spec := run.PipelineRun.Spec.PipelineSpec
+	run.PipelineRun.Spec.Params = tektonv1.Params{{Name: "catalog", Value: *tektonv1.NewStructuredValues(n.serveCatalog(slices.Concat(spec.Tasks, spec.Finally)))}}
+
+	n.runsWithExactly(run, "show-sbom", func(spoke *rig.Cluster) {
+		n.eventually(told(run, syncer.ReasonNotInspected, "defined elsewhere: 18"))
+		pods, err := spoke.Kube.CoreV1().Pods(n.namespace).List(t.Context(), metav1.ListOptions{})
+		n.must(err)
+		if len(pods.Items) != 18 {
+			t.Errorf("%d tasks ran", len(pods.Items))
+		}
+		// Tekton and the API server find these through the spoke's account, when each pod is made.
+		for _, pod := range pods.Items {
+			mounted := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == "image-push" })
+			if !mounted || !slices.Contains(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: "image-push"}) {
+				t.Errorf("pod %s lacks the account's credentials: mounted %v, pull Secrets %v", pod.Name, mounted, pod.Spec.ImagePullSecrets)
+			}
+		}
+	}, "serviceaccounts/build-pipeline-app", "secrets/image-push", "secrets/scanner-snyk", "secrets/scanner-coverity", "configmaps/trusted-ca")
+}
+
+// The pipeline's token has to be there before Tekton starts, and what the pipeline mounts
+// is known only afterwards. So this takes the hold and the pre-step together.
+func TestPipelineFromAPrivateRepository(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	n.createRepository(map[string]string{syncer.AnnotationAllowSecrets: "resolver-token, test-*"})
+	n.createSecret("test-database")
+	n.createSecret("test-unused")
+	url := n.serveGit(n.createSecret("resolver-token"), "pipeline.yaml", `
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata: {name: private}
+spec:
+  tasks:
+  - {name: secrets, taskRef: {apiVersion: syncer.tekton.dev/v1alpha1, kind: SecretSync}}
+  - name: test
+    runAfter: [secrets]
+    taskSpec:
+      steps: [{name: step, image: localhost/shell, script: "true", envFrom: [{secretRef: {name: test-database}}]}]
+`)
+	run := n.newRun("private").SetQueue(rig.HeldQueue)
+	ref := &tektonv1.PipelineRef{ResolverRef: tektonv1.ResolverRef{Resolver: "git"}}
+	for name, value := range map[string]string{"url": url, "revision": "main", "pathInRepo": "pipeline.yaml", "gitToken": "resolver-token", "gitTokenKey": "token"} {
+		ref.Params = append(ref.Params, tektonv1.Param{Name: name, Value: *tektonv1.NewStructuredValues(value)})
+	}
+	run.PipelineRun.Spec.PipelineSpec, run.PipelineRun.Spec.PipelineRef = nil, ref
+	n.runsWithExactly(run, "test", func(*rig.Cluster) {}, "secrets/resolver-token", "secrets/test-database")
+}

@@ -1,0 +1,240 @@
+package dispatch_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+// newStoppableRun has the tasks clone and then build, and report in `finally`, which needs
+// the Secret "notify". Each runs until it is told to finish.
+func (n tenant) newStoppableRun() *rig.Run {
+	n.createRepository(map[string]string{syncer.AnnotationAllowSecrets: "notify"})
+	n.createSecret("notify")
+	run := n.newRun("stoppable")
+	run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
+	build, report := rig.Task("build"), rig.Task("report")
+	build.RunAfter = []string{"clone"}
+	report.TaskSpec.Steps[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "notify"}}}}
+	spec := run.PipelineRun.Spec.PipelineSpec
+	spec.Tasks, spec.Finally = append(spec.Tasks, build), []tektonv1.PipelineTask{report}
+	return run
+}
+
+// start submits the run, and waits until clone is running and the copies are there.
+func (n tenant) start(run *rig.Run) *rig.Cluster {
+	n.Helper()
+	n.must(run.Submit(n.Context()))
+	spoke := n.awaitSpoke(run)
+	n.awaitPod(run, spoke, "clone")
+	n.eventually(n.holds(spoke, "secrets/notify", "secrets/"+run.Secret.Name))
+	return spoke
+}
+
+// runsFinally waits for report, sees that it has its Secrets, and lets it finish.
+func (n tenant) runsFinally(run *rig.Run, spoke *rig.Cluster) {
+	n.Helper()
+	n.awaitPod(run, spoke, "report")
+	n.consistently(n.holds(spoke, "secrets/notify", "secrets/"+run.Secret.Name))
+	n.must(spoke.FinishPods(n.Context(), n.namespace, run.Name))
+}
+
+func hasSpecStatus(run *rig.Run, c *rig.Cluster, want tektonv1.PipelineRunSpecStatus) func(context.Context) error {
+	return func(ctx context.Context) error {
+		found, err := run.On(ctx, c)
+		if err == nil && found.Spec.Status != want {
+			return fmt.Errorf("spec.status on %s is %q, not %q", c.Name, found.Spec.Status, want)
+		}
+		return err
+	}
+}
+
+// awaitTwinStopping waits until Tekton has acted on a graceful stop.
+func (n tenant) awaitTwinStopping(run *rig.Run, spoke *rig.Cluster) {
+	n.Helper()
+	n.eventually(func(ctx context.Context) error {
+		twin, err := run.On(ctx, spoke)
+		if err == nil && !slices.ContainsFunc(twin.Status.SkippedTasks, func(task tektonv1.SkippedTask) bool { return task.Name == "build" }) {
+			return fmt.Errorf("the twin still means to build: spec.status %q, %v", twin.Spec.Status, twin.Status.Conditions)
+		}
+		return err
+	})
+}
+
+func TestAStopActsOnTheTwin(t *testing.T) {
+	t.Parallel()
+	// Each value has its own outcome for the tasks: whether each one was cancelled, if it ran at all.
+	for stop, want := range map[tektonv1.PipelineRunSpecStatus]map[string]bool{
+		tektonv1.PipelineRunSpecStatusCancelled:           {"clone": true},
+		tektonv1.PipelineRunSpecStatusCancelledRunFinally: {"clone": true, "report": false},
+		tektonv1.PipelineRunSpecStatusStoppedRunFinally:   {"clone": false, "report": false},
+	} {
+		t.Run(string(stop), func(t *testing.T) {
+			t.Parallel()
+			n := newTenant(t)
+			run := n.newStoppableRun()
+			var tasks []*history[*tektonv1.TaskRun]
+			for _, spoke := range clusters.Spokes {
+				tasks = append(tasks, record[*tektonv1.TaskRun](n, spoke.Tekton.TektonV1().TaskRuns(n.namespace)))
+			}
+			spoke := n.start(run)
+
+			n.must(run.SetSpecStatus(t.Context(), stop))
+			if stop == tektonv1.PipelineRunSpecStatusStoppedRunFinally {
+				n.awaitTwinStopping(run, spoke)
+				n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
+			}
+			if stop != tektonv1.PipelineRunSpecStatusCancelled {
+				n.runsFinally(run, spoke)
+			}
+			n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
+			n.eventually(told(run, syncer.ReasonCancelForwarded, string(stop)))
+			n.eventually(n.holds(spoke))
+			n.eventually(func(context.Context) error {
+				got := map[string]bool{}
+				for _, task := range tasks[slices.Index(clusters.Spokes, spoke)].versions() {
+					got[task.Labels[pipeline.PipelineTaskLabelKey]] = task.IsCancelled()
+				}
+				if fmt.Sprint(got) != fmt.Sprint(want) {
+					return fmt.Errorf("whether each task was cancelled: %v, not %v", got, want)
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func (n tenant) patchLocalQueue(queue, patch string) {
+	n.Helper()
+	_, err := clusters.Hub.Kueue.KueueV1beta2().LocalQueues(n.namespace).Patch(n.Context(), queue, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	n.must(err)
+}
+
+func TestCancelBeforeDispatch(t *testing.T) {
+	t.Parallel()
+	endsWithoutTasks := func(n tenant, run *rig.Run) {
+		n.Helper()
+		if ended := n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled); len(ended.Status.ChildReferences) > 0 {
+			n.Errorf("tasks were started: %v", ended.Status.ChildReferences)
+		}
+		for _, spoke := range clusters.Spokes {
+			n.eventually(n.holds(spoke))
+		}
+	}
+	t.Run("queued", func(t *testing.T) {
+		t.Parallel()
+		n := newTenant(t)
+		n.patchLocalQueue(rig.Queue, `{"spec": {"stopPolicy": "Hold"}}`)
+		n.eventually(func(ctx context.Context) error {
+			queue, err := clusters.Hub.Kueue.KueueV1beta2().LocalQueues(n.namespace).Get(ctx, rig.Queue, metav1.GetOptions{})
+			if err == nil && !slices.ContainsFunc(queue.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == "Stopped" }) {
+				return fmt.Errorf("the queue has not stopped: %v", queue.Status.Conditions)
+			}
+			return err
+		})
+		run := n.newStoppableRun()
+		n.must(run.Submit(t.Context()))
+		n.eventually(func(ctx context.Context) error { _, err := run.WorkloadOn(ctx, clusters.Hub); return err })
+		n.must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+		n.patchLocalQueue(rig.Queue, `{"spec": {"stopPolicy": "None"}}`)
+		endsWithoutTasks(n, run)
+	})
+	// Its git-auth Secret never comes, and the run must not sit out the hold's ten minutes.
+	t.Run("held", func(t *testing.T) {
+		t.Parallel()
+		n := newTenant(t)
+		run := n.newStoppableRun().SetQueue(rig.HeldQueue)
+		n.must(run.Create(t.Context()))
+		n.awaitHeld(run, clusters.Spokes[0])
+		n.must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+		endsWithoutTasks(n, run)
+	})
+}
+
+func (n tenant) setActive(run *rig.Run, active bool) {
+	n.Helper()
+	patch := fmt.Appendf(nil, `{"spec": {"active": %t}}`, active)
+	_, err := clusters.Hub.Kueue.KueueV1beta2().Workloads(n.namespace).Patch(n.Context(), run.WorkloadName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	n.must(err)
+}
+
+func (n tenant) forwardedNothing(run *rig.Run) {
+	n.Helper()
+	events, err := run.Events(n.Context())
+	n.must(err)
+	if i := slices.IndexFunc(events, func(e corev1.Event) bool { return e.Reason == string(syncer.ReasonCancelForwarded) }); i >= 0 {
+		n.Errorf("the eviction's stop was forwarded: %s", events[i].Message)
+	}
+}
+
+// Kueue evicts the twin too, and the spoke's adapter stops it.
+func TestAnEvictedRunKeepsItsSecretsForFinally(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	run := n.newStoppableRun()
+	spoke := n.start(run)
+	n.eventually(func(ctx context.Context) error {
+		onHub, err := run.On(ctx, clusters.Hub)
+		if err == nil && !onHub.HasStarted() {
+			return fmt.Errorf("the hub has not heard that %s started", run.Name)
+		}
+		return err
+	})
+	n.must(run.UpdateWorkloadStatus(t.Context(), clusters.Hub, preempt))
+	n.eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.awaitTwinStopping(run, spoke)
+	n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
+	n.runsFinally(run, spoke)
+	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
+	n.eventually(n.holds(spoke))
+	n.forwardedNothing(run)
+}
+
+// A run that is evicted before it starts is dispatched again with the adapter's stop on it,
+// and Kueue copies the spec as it is. Once that stop is off the twin, it must stay off.
+func TestAnEvictionsStopIsNotForwardedToALaterTwin(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	run := n.newStoppableRun().SetQueue(rig.HeldQueue)
+	var twins []*history[*tektonv1.PipelineRun]
+	for _, spoke := range clusters.Spokes {
+		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.namespace)))
+	}
+	n.must(run.Create(t.Context()))
+	n.awaitHeld(run, clusters.Spokes[0])
+	n.setActive(run, false)
+	n.eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.must(run.CreateSecret(t.Context()))
+	n.setActive(run, true)
+
+	spoke := n.awaitSpoke(run)
+	n.awaitPod(run, spoke, "report")
+	t.Logf("Kueue created the twin with spec.status %q", twins[slices.Index(clusters.Spokes, spoke)].versions(watch.Added)[0].Spec.Status)
+	_, err := spoke.Tekton.TektonV1().PipelineRuns(n.namespace).Patch(t.Context(), run.Name, types.MergePatchType, []byte(`{"spec": {"status": null}}`), metav1.PatchOptions{})
+	n.must(err)
+	n.consistently(hasSpecStatus(run, spoke, ""))
+	n.must(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally)(t.Context()))
+	n.forwardedNothing(run)
+
+	// A user's cancel still gets through.
+	n.must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
+}
+
+// preempt marks a Workload as Kueue's scheduler does when a more urgent one needs its quota.
+func preempt(status *kueue.WorkloadStatus) {
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue, Reason: kueue.WorkloadEvictedByPreemption})
+}
