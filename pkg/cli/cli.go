@@ -1,0 +1,101 @@
+// Package cli is the command line of `kubectl syncer`.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
+)
+
+// The exit codes.
+const (
+	exitOK        = 0
+	exitProblem   = 1
+	exitError     = 2
+	exitUnchecked = 3
+)
+
+const about = `Check a tekton-syncer installation, and explain what a PipelineRun gets on its spoke.
+Nothing is changed, and no Secret's value is shown.
+
+Exit codes:
+  0  nothing is wrong, or there are only warnings
+  1  there is a problem, or with --strict a warning
+  2  the command could not run
+  3  no problem was found, but something could not be checked`
+
+// client-go's log would pass a server's words to the terminal as they are.
+func init() { klog.SetLogger(logr.Discard()) }
+
+// session is one run of the program.
+type session struct {
+	connection
+	format format
+	strict bool
+	code   int
+}
+
+// Run carries out one command line, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	s := &session{format: formatText}
+	root := &cobra.Command{
+		Use:           "kubectl-syncer",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl syncer"},
+		Long:          about,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("kubectl-syncer {{.Version}}\n")
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.VarP(&s.format, "output", "o", "Output format: text or json")
+	flags.BoolVar(&s.strict, "strict", false, "Exit with 1 on a warning too")
+	s.bind(flags)
+	root.AddCommand(s.doctorCommand(), s.explainCommand(), s.versionCommand())
+
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		// cobra spreads its suggestions over several lines.
+		fmt.Fprintln(stderr, "error:", printable(strings.Join(strings.Fields(err.Error()), " ")))
+		return exitError
+	}
+	return s.code
+}
+
+func (s *session) conclude(found tally) {
+	switch {
+	case found[finding.Problem] > 0, s.strict && found[finding.Warning] > 0:
+		s.code = exitProblem
+	case found[finding.Unchecked] > 0:
+		s.code = exitUnchecked
+	default:
+		s.code = exitOK
+	}
+}
+
+func (s *session) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the plugin's version",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return s.format.write(command.OutOrStdout(), map[string]string{"version": version.String()}, func(p *page) {
+				p.line("kubectl-syncer %s", version.String())
+			})
+		},
+	}
+}

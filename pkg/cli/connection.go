@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/installation"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
+)
+
+// hubTimeout bounds each request to the hub unless --request-timeout does.
+const hubTimeout = 30 * time.Second
+
+// connection holds the flags that say how to reach the clusters.
+type connection struct {
+	kubeconfig   string
+	overrides    clientcmd.ConfigOverrides
+	identity     hub.Identity
+	spokeTimeout time.Duration
+}
+
+func (c *connection) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&c.kubeconfig, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file for the hub")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.Timeout.Default, names.Timeout.Description = hubTimeout.String(), "How long to wait for one answer from the hub; 0 waits for ever"
+	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
+
+	flags.StringVar(&c.identity.SystemNamespace, "syncer-namespace", installation.DefaultNamespace, "The controller's namespace")
+	flags.StringVar(&c.identity.KueueNamespace, "kueue-namespace", "", "Where the spokes' kubeconfigs are (default: the controller's KUEUE_NAMESPACE)")
+	flags.StringVar(&c.identity.Name, "hub-name", "", "The hub's name on its copies (default: as the controller works it out)")
+	flags.DurationVar(&c.spokeTimeout, "spoke-timeout", spoke.RequestTimeout, "How long to wait for one spoke")
+}
+
+func (c *connection) load(overrides *clientcmd.ConfigOverrides) clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = c.kubeconfig
+	rules.MigrationRules = nil // They would write to the user's home.
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+}
+
+// find reaches the hub, and gives the namespace that kubectl would use.
+func (c *connection) find(ctx context.Context) (*installation.Installation, string, error) {
+	if c.spokeTimeout <= 0 {
+		return nil, "", errors.New("--spoke-timeout must be a positive time, such as 10s")
+	}
+	loaded := c.load(&c.overrides)
+	config, err := loaded.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errors.New("there is no kubeconfig for the hub: set KUBECONFIG or --kubeconfig")
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	namespace, _, err := loaded.Namespace()
+	if err != nil {
+		return nil, "", err
+	}
+	config.UserAgent = "kubectl-syncer/" + version.String()
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
+	c.identity.SystemNamespace = cmp.Or(c.identity.SystemNamespace, installation.DefaultNamespace)
+	in, err := installation.Find(ctx, config, c.identity)
+	return in, namespace, err
+}
+
+// contexts loads the user's own credentials for spokes, given the context for each.
+func (c *connection) contexts(bySpoke map[string]string) (map[string]*rest.Config, error) {
+	configs := map[string]*rest.Config{}
+	for name, kubeContext := range bySpoke {
+		if kubeContext == "" {
+			return nil, fmt.Errorf("--spoke-context names no context for %q: write SPOKE=CONTEXT", name)
+		}
+		var err error
+		if configs[name], err = c.load(&clientcmd.ConfigOverrides{CurrentContext: kubeContext}).ClientConfig(); err != nil {
+			return nil, fmt.Errorf("--spoke-context: %w", err)
+		}
+	}
+	return configs, nil
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/doctor"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+)
+
+type doctorReport struct {
+	Result   finding.Severity `json:"result"`
+	Findings []doctor.Finding `json:"findings"`
+}
+
+func (s *session) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor [SPOKE...]",
+		Short: "Check the hub and each spoke, and say how to mend what is wrong",
+		Long: `Check the hub with your credentials, and each spoke with the controller's: versions, CRDs,
+Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to check only those.`,
+		Example: `  kubectl syncer doctor
+  kubectl syncer doctor spoke-1 -o json`,
+		RunE: func(command *cobra.Command, spokes []string) error {
+			in, _, err := s.find(command.Context())
+			if err != nil {
+				return err
+			}
+			findings, err := doctor.Check(command.Context(), in, doctor.Options{Spokes: spokes, SpokeTimeout: s.spokeTimeout, Now: time.Now()})
+			if err != nil {
+				return err
+			}
+			found := tally{}
+			for _, f := range findings {
+				found[f.Severity]++
+			}
+			s.conclude(found)
+			return s.format.write(command.OutOrStdout(), doctorReport{Result: found.worst(), Findings: findings}, func(p *page) {
+				printDoctor(p, findings)
+				p.line("%s", found)
+			})
+		},
+	}
+}
+
+func printDoctor(p *page, findings []doctor.Finding) {
+	p.line("Hub")
+	spoke := ""
+	for _, f := range findings {
+		if f.Spoke != spoke {
+			spoke = f.Spoke
+			p.gap()
+			p.line("Spoke %s", spoke)
+		}
+		p.finding(f.Finding, f.Check)
+	}
+	p.gap()
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/explain"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/manifest"
+)
+
+type explainFlags struct {
+	paths, params []string
+	files         explain.FileOptions
+	spokeContexts map[string]string
+}
+
+func (s *session) explainCommand() *cobra.Command {
+	var f explainFlags
+	command := &cobra.Command{
+		Use:   "explain (RUN | -f FILE...)",
+		Short: "Show where a run is, what it needs, and what it gets",
+		Long: `Show each Secret, ConfigMap and ServiceAccount that a PipelineRun needs: where it is named, the
+hub's verdict, and its state on the spoke. With -f no cluster is asked: the files stand for the hub.`,
+		Example: `  kubectl syncer explain -n team-a build-x7k2p
+  kubectl syncer explain -f .tekton -f repository.yaml --fork`,
+		RunE: func(command *cobra.Command, args []string) error {
+			var report *explain.Report
+			var err error
+			switch {
+			case len(f.paths) > 0 && len(args) == 0:
+				report, err = s.explainFiles(command, f)
+			case len(f.paths) == 0 && len(args) == 1:
+				report, err = s.explainRun(command, f, args[0])
+			default:
+				err = errors.New("give the name of one run, or files with -f before each")
+			}
+			if err != nil {
+				return err
+			}
+			found := tally{}
+			for _, f := range report.AllFindings() {
+				found[f.Severity]++
+			}
+			s.conclude(found)
+			return s.format.write(command.OutOrStdout(), report, func(p *page) {
+				printReport(p, report)
+				p.line("%s", found)
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "A file, a directory, or - for standard input; may be repeated")
+	flags.StringArrayVarP(&f.params, "param", "p", nil, "With -f: NAME=VALUE for a {{ placeholder }}; may be repeated")
+	flags.StringVar(&f.files.Repository, "repository", "", "With -f: the runs' Repository, if the files hold several")
+	flags.StringVar(&f.files.Spoke, "spoke", "", "With -f: the spoke to plan for (default: any that the policy permits)")
+	flags.BoolVar(&f.files.Fork, "fork", false, "With -f: plan for a pull request from a fork")
+	flags.StringToStringVar(&f.spokeContexts, "spoke-context", nil, "With RUN: SPOKE=CONTEXT, to read that spoke through a context of your kubeconfig")
+	return command
+}
+
+func refuseFlags(command *cobra.Command, mode string, names ...string) error {
+	for _, name := range names {
+		if command.Flags().Changed(name) {
+			return fmt.Errorf("--%s works only with %s", name, mode)
+		}
+	}
+	return nil
+}
+
+func (s *session) explainFiles(command *cobra.Command, f explainFlags) (*explain.Report, error) {
+	if err := refuseFlags(command, "the name of a run", "spoke-context"); err != nil {
+		return nil, err
+	}
+	f.files.Namespace, f.files.Params = s.overrides.Context.Namespace, map[string]string{}
+	for _, param := range f.params {
+		name, value, ok := strings.Cut(param, "=")
+		if !ok || name == "" {
+			return nil, errors.New("write --param as NAME=VALUE")
+		}
+		f.files.Params[name] = value
+	}
+	files, err := manifest.Load(f.paths, command.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	return explain.Files(command.Context(), files, f.files)
+}
+
+func (s *session) explainRun(command *cobra.Command, f explainFlags, name string) (*explain.Report, error) {
+	if err := refuseFlags(command, "-f", "param", "repository", "spoke", "fork"); err != nil {
+		return nil, err
+	}
+	// As `kubectl get -o name` prints it.
+	if kind, rest, ok := strings.Cut(name, "/"); ok {
+		if kind, _, _ = strings.Cut(strings.ToLower(kind), "."); !strings.Contains(" pr prs pipelinerun pipelineruns ", " "+kind+" ") {
+			return nil, fmt.Errorf("%q is not a PipelineRun's name: for a file use -f, and for a namespace -n", name)
+		}
+		name = rest
+	}
+	own, err := s.contexts(f.spokeContexts)
+	if err != nil {
+		return nil, err
+	}
+	in, namespace, err := s.find(command.Context())
+	if err != nil {
+		return nil, err
+	}
+	return explain.Live(command.Context(), in, explain.LiveOptions{Namespace: namespace, Name: name, SpokeTimeout: s.spokeTimeout, OwnAccess: own})
+}
+
+func printReport(p *page, report *explain.Report) {
+	for _, run := range report.Runs {
+		printHeading(p, run)
+		printObjects(p, run.Objects)
+		printFindings(p, run.AllFindings())
+		if len(run.Events) > 0 {
+			p.line("  The controller's events")
+			for _, event := range run.Events {
+				p.row("  "+event.Time.Format(time.RFC3339), event.Type, event.Reason, event.Message)
+			}
+			p.gap()
+		}
+	}
+	if len(report.Findings) > 0 {
+		p.line("Files")
+		printFindings(p, report.Findings)
+	}
+}
+
+func printHeading(p *page, run *explain.Run) {
+	p.line("PipelineRun %s/%s", run.Namespace, run.Name)
+	if run.Source != "" {
+		p.row("  File:", run.Source)
+	}
+	if run.Repository != "" {
+		p.row("  Repository:", run.Repository)
+	}
+	if run.Fork {
+		p.row("  Fork:", "yes")
+	}
+	if place := run.Place; place != nil {
+		p.row("  "+string(place.Stage)+":", place.Message)
+		for _, said := range place.OnSpokes {
+			p.row("", said)
+		}
+	}
+	p.gap()
+}
+
+func printObjects(p *page, objects []explain.Object) {
+	if len(objects) == 0 {
+		return
+	}
+	onSpoke := objects[0].OnSpoke != ""
+	row := func(kind, name, verdict, blocks, state, where string) {
+		if onSpoke {
+			p.row("  "+kind, name, verdict, blocks, state, where)
+		} else {
+			p.row("  "+kind, name, verdict, blocks, where)
+		}
+	}
+	row("KIND", "NAME", "VERDICT", "BLOCKS", "ON SPOKE", "NAMED AT")
+	for _, o := range objects {
+		blocks := "no"
+		if o.Blocks {
+			blocks = "yes"
+		}
+		row(string(o.Kind), o.Name, string(o.Verdict), blocks, string(o.OnSpoke), o.NamedAt)
+	}
+	p.gap()
+}
+
+func printFindings(p *page, findings []finding.Finding) {
+	for _, f := range findings {
+		p.finding(f)
+	}
+	if len(findings) > 0 {
+		p.gap()
+	}
+}

@@ -1,0 +1,40 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+)
+
+// maxEvents is how many of the latest are shown.
+const maxEvents = 10
+
+// Event is something that the controller said about a run. It alone knows why a write failed.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Type    string    `json:"type"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+}
+
+func (q *inquiry) readEvents(ctx context.Context) {
+	selector := fields.Set{"involvedObject.uid": string(q.pr.UID), "source": hub.Component}
+	list, err := q.Kube.CoreV1().Events(q.pr.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if q.unread(err, "list Events in its namespace", "what the controller said is not shown") {
+		return
+	}
+	// A name ends in the time to the nanosecond, which orders those of one second.
+	slices.SortFunc(list.Items, func(a, b corev1.Event) int {
+		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for _, event := range list.Items[max(0, len(list.Items)-maxEvents):] {
+		q.out.Events = append(q.out.Events, Event{Time: event.LastTimestamp.UTC(), Type: event.Type, Reason: event.Reason, Message: event.Message})
+	}
+}

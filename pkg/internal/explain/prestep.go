@@ -1,0 +1,80 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
+)
+
+// typeOf gives the type that a task names, even if that is too little to make it a custom task.
+func typeOf(task *pipelinev1.PipelineTask) (apiVersion, kind string) {
+	switch {
+	case task.TaskRef != nil:
+		return task.TaskRef.APIVersion, string(task.TaskRef.Kind)
+	case task.TaskSpec != nil:
+		return task.TaskSpec.APIVersion, task.TaskSpec.Kind
+	default:
+		return "", ""
+	}
+}
+
+func isPreStep(task pipelinev1.PipelineTask) bool { return refs.IsPreStep(&task) }
+
+// checkPreSteps finds the ways in which a pipeline has a pre-step and gains nothing by it.
+func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
+	if spec == nil {
+		return
+	}
+	for _, task := range slices.Concat(spec.Tasks, spec.Finally) {
+		apiVersion, kind := typeOf(&task)
+		if !isPreStep(task) && (strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName)) {
+			r.add(finding.Problem, finding.ReasonPreStepMisspelt,
+				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.", object.Quote(task.Name), object.Quote(apiVersion), object.Quote(kind)),
+				fmt.Sprintf("Write taskRef: {apiVersion: %s, kind: %s}.", syncer.PreStepAPIVersion, syncer.PreStepKind))
+		}
+	}
+	if first := slices.IndexFunc(spec.Tasks, isPreStep); first >= 0 {
+		r.checkFirstTasks(spec.Tasks, spec.Tasks[first].Name)
+	} else if last := slices.IndexFunc(spec.Finally, isPreStep); last >= 0 {
+		r.add(finding.Warning, finding.ReasonPreStepNotAwaited,
+			fmt.Sprintf("The pre-step %s is under finally, so no task waits for it.", object.Quote(spec.Finally[last].Name)),
+			"Move it under tasks, and name it in the runAfter of each first task.")
+	}
+}
+
+// checkFirstTasks need look only at tasks that wait for nothing: all the others wait for one of those, or for a pre-step.
+func (r *Run) checkFirstTasks(tasks []pipelinev1.PipelineTask, preStep string) {
+	before := awaitedBy(preStep, tasks)
+	for _, task := range tasks {
+		if isPreStep(task) || len(task.Deps()) > 0 {
+			continue
+		}
+		fix := fmt.Sprintf("Give it runAfter: [%s].", object.Shorten(preStep, 80))
+		if before[task.Name] {
+			fix = "The pre-step waits for it. If it mounts anything from the hub, turn that order round."
+		}
+		r.add(finding.Warning, finding.ReasonPreStepNotAwaited,
+			fmt.Sprintf("Task %s does not wait for the pre-step %s, so it may start before its copies arrive.", object.Quote(task.Name), object.Quote(preStep)), fix)
+	}
+}
+
+// awaitedBy gives the tasks that one waits for, directly or not.
+func awaitedBy(name string, tasks []pipelinev1.PipelineTask) map[string]bool {
+	deps := pipelinev1.PipelineTaskList(tasks).Deps()
+	awaited := map[string]bool{}
+	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
+		for _, dep := range deps[queue[0]] {
+			if !awaited[dep] {
+				awaited[dep], queue = true, append(queue, dep)
+			}
+		}
+	}
+	return awaited
+}

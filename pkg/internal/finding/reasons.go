@@ -1,0 +1,26 @@
+package finding
+
+import "github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+
+// Reasons that only doctor gives. It gives the controller's too.
+const (
+	ReasonControllerMissing    syncer.Reason = "ControllerMissing"
+	ReasonControllerDown       syncer.Reason = "ControllerDown"
+	ReasonHubForbidden         syncer.Reason = "HubForbidden"
+	ReasonVersionTooOld        syncer.Reason = "VersionTooOld"
+	ReasonKueueMisconfigured   syncer.Reason = "KueueMisconfigured"
+	ReasonOriginMismatch       syncer.Reason = "OriginMismatch"
+	ReasonClusterInactive      syncer.Reason = "ClusterInactive"
+	ReasonHoldInactive         syncer.Reason = "HoldInactive"
+	ReasonQueueMissing         syncer.Reason = "QueueMissing"
+	ReasonSyncerServiceRunning syncer.Reason = "SyncerServiceRunning"
+	ReasonConcurrencyLimit     syncer.Reason = "ConcurrencyLimit"
+)
+
+// Reasons that only explain gives.
+const (
+	ReasonPreStepNotAwaited syncer.Reason = "PreStepNotAwaited"
+	ReasonPreStepMisspelt   syncer.Reason = "PreStepMisspelt"
+	ReasonNotQueued         syncer.Reason = "NotQueued"
+	ReasonIgnoredInFile     syncer.Reason = "IgnoredInFile"
+)

@@ -1,0 +1,179 @@
+package manifest
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	head  = "apiVersion: tekton.dev/v1\nkind: PipelineRun\n"
+	plain = head + `metadata:
+  name: build
+spec:
+  taskRunTemplate:
+    serviceAccountName: builder
+  workspaces:
+    - name: auth
+      secret:
+        secretName: token
+        optional: true
+`
+)
+
+func read(t *testing.T, text string) (*Set, error) {
+	t.Helper()
+	return Read(t.Context(), []File{{Name: "f.yaml", Data: []byte(text)}}, map[string]string{"known": "token"})
+}
+
+func onlyRun(t *testing.T, text string) (*pipelinev1.PipelineRun, *Set) {
+	t.Helper()
+	set, err := read(t, text)
+	if err != nil {
+		t.Fatalf("%v, reading:\n%s", err, text)
+	}
+	runs := All[*pipelinev1.PipelineRun](set)
+	if len(runs) != 1 {
+		t.Fatalf("read %d runs, want 1, from:\n%s", len(runs), text)
+	}
+	return runs[0], set
+}
+
+func utf16(order unicode.Endianness, text string) string {
+	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	return encoded
+}
+
+func TestEverySpellingGivesTheSameRun(t *testing.T) {
+	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(plain) }
+	for name, text := range map[string]string{
+		"plain":            plain,
+		"CRLF":             edit("\n", "\r\n"),
+		"BOM":              "\ufeff" + plain,
+		"BOM after cat":    "---\n\ufeff" + plain,
+		"UTF-16 LE":        utf16(unicode.LittleEndian, edit("\n", "\r\n")),
+		"UTF-16 BE":        utf16(unicode.BigEndian, plain),
+		"empty documents":  "---\n---\n# nothing\n---\n" + plain + "...\n---\n",
+		"comments":         "# {{ a }} and {{ b\n" + edit("token", "token # }} the one"),
+		"bare placeholder": edit("token", "{{ known }}"),
+		"tight, quoted":    edit("token", `"{{known}}"`),
+		"YAML 1.1 boolean": edit("true", "yes"),
+		"anchor and merge": edit("name: build\n", "name: build\n  annotations: &a {secretName: token}\n", "secretName: token", "<<: *a"),
+		"v1beta1":          edit("/v1", "/v1beta1", "  taskRunTemplate:\n  ", ""),
+		"with a status":    plain + "status: {startTime: null, podName: 7}\n",
+		"beside others":    "apiVersion: apps/v1\nkind: Deployment\nspec: 1\n---\n" + plain,
+		"in a List":        "apiVersion: v1\nkind: List\nitems:\n- " + edit("\n", "\n  "),
+		"JSON with tabs": "{\n\t\"apiVersion\": \"tekton.dev/v1\", \"kind\": \"PipelineRun\", \"metadata\": {\"name\": \"build\"},\n\t\"spec\": {" +
+			`"taskRunTemplate": {"serviceAccountName": "builder"}, "workspaces": [{"name": "auth", "secret": {"secretName": "token", "optional": true}}]}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := pipelinev1.PipelineRunSpec{
+				TaskRunTemplate: pipelinev1.PipelineTaskRunTemplate{ServiceAccountName: "builder"},
+				Workspaces:      []pipelinev1.WorkspaceBinding{{Name: "auth", Secret: &corev1.SecretVolumeSource{SecretName: "token", Optional: new(true)}}},
+			}
+			run, set := onlyRun(t, text)
+			if diff := cmp.Diff(want, run.Spec); diff != "" || run.Name != "build" || len(set.Ignored) > 0 {
+				t.Errorf("name %q, ignored %q, spec (-want +got):\n%s", run.Name, set.Ignored, diff)
+			}
+		})
+	}
+}
+
+func TestNameThatLooksLikeADateStaysAsWritten(t *testing.T) {
+	if run, _ := onlyRun(t, strings.Replace(plain, "token", "2024-01-02", 1)); run.Spec.Workspaces[0].Secret.SecretName != "2024-01-02" {
+		t.Errorf("name = %q", run.Spec.Workspaces[0].Secret.SecretName)
+	}
+}
+
+func TestPlaceholderWithNoValueFitsAnyField(t *testing.T) {
+	run, _ := onlyRun(t, strings.NewReplacer("token", "{{ repo_name }}-token", "true", "{{ body.x }}").Replace(plain)+
+		"  timeouts: {pipeline: {{ limit }} }\n  params:\n  - name: p\n    value: {{ cel: a ? \"b: c\" : 'd' }}\n")
+	secret := run.Spec.Workspaces[0].Secret
+	if !HasPlaceholder(secret.SecretName) || Restore(secret.SecretName) != "{{ repo_name }}-token" || secret.Optional != nil || run.Spec.Timeouts.Pipeline != nil {
+		t.Errorf("secret = %+v, timeouts = %+v", secret, run.Spec.Timeouts)
+	}
+}
+
+func TestLikelyMistakesAreToldOf(t *testing.T) {
+	for want, text := range map[string]string{
+		`f.yaml:1: unknown field "spec.workspaces[0].secret.name"`:       strings.Replace(plain, "secretName", "name", 1),
+		`f.yaml:11: the key "secretName" has no effect, since line 13`:   plain + "        secretName: other\n",
+		`f.yaml:14: "tekton.dev/v1" has no kind "Pipelinerun"`:           plain + "---\napiVersion: tekton.dev/v1\nkind: Pipelinerun\n",
+		"f.yaml:14: the document has no apiVersion or no kind, and was ": plain + "---\nmetadata: {name: x}\n",
+	} {
+		if _, set := onlyRun(t, text); len(set.Ignored) != 1 || !strings.HasPrefix(set.Ignored[0], want) {
+			t.Errorf("ignored = %q, want %q", set.Ignored, want)
+		}
+	}
+}
+
+func TestErrorsNameTheCause(t *testing.T) {
+	laughs := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
+	for _, n := range "12345678" {
+		laughs += "a" + string(n) + ": &a" + string(n) + " [" + strings.Repeat("*a"+string(n-1)+", ", 10) + "]\n"
+	}
+	for _, tc := range []struct{ text, want string }{
+		{strings.Replace(plain, "  name: build", "\tname: build", 1), "line 4: found character that cannot start any token: indent with plain spaces"},
+		{strings.Replace(plain, "token", "123", 1), "f.yaml:11: spec.workspaces[0].secret.secretName must be text"},
+		{strings.Replace(plain, "true", `"true"`, 1), "f.yaml:12: spec.workspaces[0].secret.optional must be true or false"},
+		{strings.Replace(plain, "- name", "  name", 1), "spec.workspaces must be a list"},
+		{plain + "  timeouts: {pipeline: soon}\n", "spec.timeouts.pipeline must be a time"},
+		{plain + plain, "f.yaml:14: the document already has a kind, at line 2: put ---"},
+		{"# caf\xe9\n" + plain, "line 1 is not UTF-8"},
+		{"just some words\n", "not a Kubernetes object"},
+		{"a: *b\n", "an alias names no anchor"},
+		{head + "metadata: &m {}\n---\n" + head + "metadata: *m\n", "earlier in the same document"},
+		{"a: &a [*a]\n", "nested more than 100 deep"},
+		{"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "nested more than 100 deep"},
+		{laughs, "limit of 16 MiB"},
+		{"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 20) + "]", "limit of 16 MiB"},
+	} {
+		if _, err := read(t, tc.text); err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("error = %v, want %q", err, tc.want)
+		}
+	}
+}
+
+func TestPlaceholdersCannotSwellAFile(t *testing.T) {
+	files := []File{{Name: "f.yaml", Data: []byte(strings.Repeat("# {{ big }}\n", 1000))}}
+	if _, err := Read(t.Context(), files, map[string]string{"big": strings.Repeat("x", 1<<20)}); err == nil || !strings.Contains(err.Error(), "more than 4 MiB") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+type endless struct{ given int }
+
+func (e *endless) Read(p []byte) (int, error) {
+	e.given += len(p)
+	return len(p), nil
+}
+
+func TestLoadStopsAtTheLimit(t *testing.T) {
+	input := &endless{}
+	if _, err := Load([]string{"-"}, input); err == nil || !strings.Contains(err.Error(), "limit of 4 MiB") || input.given != MaxBytes+1 {
+		t.Errorf("error = %v after %d bytes", err, input.given)
+	}
+}
+
+func TestLoadDescendsAndReadsEachFileOnce(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "tasks"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"a.yaml", "README.md", "tasks/b.YML"} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	files, err := Load([]string{dir, dir + "/./a.yaml"}, nil)
+	want := []File{{Name: filepath.Join(dir, "a.yaml"), Data: []byte{}}, {Name: filepath.Join(dir, "tasks/b.YML"), Data: []byte{}}}
+	if diff := cmp.Diff(want, files); err != nil || diff != "" {
+		t.Errorf("error %v, files (-want +got):\n%s", err, diff)
+	}
+}
