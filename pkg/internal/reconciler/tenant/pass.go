@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -77,6 +79,7 @@ func (p *pass) readHub(copiesErr error) bool {
 	if err != nil {
 		// Who asks is not known, so there is no one to tell. The Spoke's status has it.
 		p.unsure, p.idle = true, !present
+		p.courier.Suspend(types.NamespacedName{Namespace: p.namespace})
 		return false
 	}
 	p.asked = provision.DemandOf(snapshot, p.spoke.Name)

@@ -1,0 +1,298 @@
+package provision_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+// ref names an object in a tenant's namespace, or that namespace, as "resource.version.group/name".
+type ref string
+
+const (
+	namespace  ref = "namespaces.v1./"
+	repository ref = "repositories.v1alpha1.pipelinesascode.tekton.dev/" + rig.Repository
+	queue      ref = "localqueues.v1beta2.kueue.x-k8s.io/" + rig.Queue
+	pullSecret ref = "secrets.v1./pull"
+	trustedCA  ref = "configmaps.v1./ca"
+	quota      ref = "resourcequotas.v1./quota"
+	limits     ref = "limitranges.v1./limits"
+	network    ref = "networkpolicies.v1.networking.k8s.io/closed"
+	binding    ref = "rolebindings.v1.rbac.authorization.k8s.io/runner"
+)
+
+var (
+	guards = []ref{quota, limits, network}
+	// lent is what goes once nobody asks, whatever the namespace holds.
+	lent       = []ref{queue, pullSecret, trustedCA, binding}
+	everything = slices.Concat([]ref{namespace}, guards, lent)
+
+	asking = map[string]string{"provision": "true", "secrets": "pull", "configmaps": "ca"}
+)
+
+const hubObjects = `
+apiVersion: v1
+kind: Secret
+metadata: {name: pull}
+type: kubernetes.io/dockerconfigjson
+stringData: {.dockerconfigjson: '{"auths": {}}'}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: unlisted}, stringData: {key: value}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: ca}, data: {bundle: one}}
+---
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: quota, labels: {from: hub}}, spec: {hard: {services: "3"}}}
+---
+{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}
+---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}, policyTypes: [Ingress]}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: runner}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pipeline-runner}
+subjects: [{kind: ServiceAccount, name: default}]
+`
+
+// tenant is one test's namespace.
+type tenant struct {
+	*testing.T
+	name string
+}
+
+var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
+
+// newTenant makes a hub namespace that has one of everything, and does not ask yet.
+func newTenant(t *testing.T, suffix ...string) tenant {
+	t.Helper()
+	name := notInNames.ReplaceAllString(strings.ToLower(t.Name()[len("Test"):]+"-"+strings.Join(suffix, "-")), "-")
+	n := tenant{t, strings.Trim(name[max(0, len(name)-60):], "-")}
+	must(t, hub.Tenant(t.Context(), n.name), hub.ApplyYAML(t.Context(), n.name, hubObjects))
+	return n
+}
+
+// onboard is newTenant with a Repository that asks for the first spoke alone, which is ready on return.
+func onboard(t *testing.T, suffix ...string) tenant {
+	t.Helper()
+	n := newTenant(t, suffix...)
+	n.annotate(namespace, map[string]string{"clusters": east.Name})
+	n.createRepository(asking)
+	n.await(east, everything...)
+	return n
+}
+
+func (n tenant) createRepository(annotations map[string]string) {
+	n.Helper()
+	prefixed := map[string]string{}
+	for key, value := range annotations {
+		prefixed[syncer.GroupName+"/"+key] = value
+	}
+	_, err := hub.CreateRepository(n.Context(), n.name, prefixed)
+	must(n.T, err)
+}
+
+func (n tenant) client(c *rig.Cluster, r ref) (dynamic.ResourceInterface, string) {
+	spelt, name, _ := strings.Cut(string(r), "/")
+	resource, _ := schema.ParseResourceArg(spelt)
+	if r == namespace {
+		return c.Dynamic.Resource(*resource), n.name
+	}
+	return c.Dynamic.Resource(*resource).Namespace(n.name), name
+}
+
+func (n tenant) read(ctx context.Context, c *rig.Cluster, r ref) (*unstructured.Unstructured, error) {
+	client, name := n.client(c, r)
+	return client.Get(ctx, name, metav1.GetOptions{})
+}
+
+func (n tenant) get(c *rig.Cluster, r ref) *unstructured.Unstructured {
+	n.Helper()
+	found, err := n.read(n.Context(), c, r)
+	must(n.T, err)
+	return found
+}
+
+func (n tenant) apply(c *rig.Cluster, manifest string) {
+	n.Helper()
+	must(n.T, c.ApplyYAML(n.Context(), n.name, "---\n"+manifest))
+}
+
+func (n tenant) patch(c *rig.Cluster, r ref, patch string) {
+	n.Helper()
+	client, name := n.client(c, r)
+	_, err := client.Patch(n.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	must(n.T, err)
+}
+
+// annotate sets our annotations on a hub object. An empty value removes one.
+func (n tenant) annotate(r ref, annotations map[string]string) {
+	n.Helper()
+	values := map[string]*string{}
+	for key, value := range annotations {
+		if values[syncer.GroupName+"/"+key] = nil; value != "" {
+			values[syncer.GroupName+"/"+key] = &value
+		}
+	}
+	text, err := json.Marshal(values)
+	must(n.T, err)
+	n.patch(hub, r, fmt.Sprintf(`{"metadata": {"annotations": %s}}`, text))
+}
+
+func (n tenant) remove(c *rig.Cluster, r ref) {
+	n.Helper()
+	client, name := n.client(c, r)
+	must(n.T, client.Delete(n.Context(), name, metav1.DeleteOptions{}))
+}
+
+// holds checks that each object is there and not being deleted, or that none is.
+func (n tenant) holds(c *rig.Cluster, want bool, refs []ref) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for _, r := range refs {
+			found, err := n.read(ctx, c, r)
+			if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+			if got := err == nil && found.GetDeletionTimestamp() == nil; got != want {
+				return fmt.Errorf("%s has %s of %s: %t, want %t. Events: %q", c.Name, r, n.name, got, want, n.messages(ctx, "", ""))
+			}
+		}
+		return nil
+	}
+}
+
+func (n tenant) await(c *rig.Cluster, refs ...ref) {
+	n.Helper()
+	eventually(n.T, n.holds(c, true, refs))
+}
+
+func (n tenant) awaitGone(c *rig.Cluster, refs ...ref) {
+	n.Helper()
+	eventually(n.T, n.holds(c, false, refs))
+}
+
+func (n tenant) has(c *rig.Cluster, refs ...ref) {
+	n.Helper()
+	must(n.T, n.holds(c, true, refs)(n.Context()))
+}
+
+func (n tenant) lacks(c *rig.Cluster, refs ...ref) {
+	n.Helper()
+	must(n.T, n.holds(c, false, refs)(n.Context()))
+}
+
+// keeps checks for well over the grace period that objects stay.
+func (n tenant) keeps(c *rig.Cluster, refs ...ref) {
+	n.Helper()
+	must(n.T, rig.Consistently(n.Context(), 4*grace, n.holds(c, true, refs)))
+}
+
+func (n tenant) field(ctx context.Context, c *rig.Cluster, r ref, path ...string) (string, error) {
+	found, err := n.read(ctx, c, r)
+	if err != nil {
+		return "", err
+	}
+	value, _, err := unstructured.NestedString(found.Object, path...)
+	return value, err
+}
+
+func (n tenant) awaitField(c *rig.Cluster, r ref, want string, path ...string) {
+	n.Helper()
+	eventually(n.T, func(ctx context.Context) error {
+		got, err := n.field(ctx, c, r, path...)
+		if err == nil && got != want {
+			return fmt.Errorf("%v of %s on %s is %q, want %q", path, r, c.Name, got, want)
+		}
+		return err
+	})
+}
+
+// messages gives "Kind Type Reason: message" of each event on the Repositories or the Namespace that has the reason and the words.
+func (n tenant) messages(ctx context.Context, reason syncer.Reason, words string) []string {
+	var messages []string
+	for in, selector := range map[string]string{n.name: "involvedObject.kind=Repository", corev1.NamespaceDefault: "involvedObject.name=" + n.name} {
+		events, err := hub.Kube.CoreV1().Events(in).List(ctx, metav1.ListOptions{FieldSelector: selector})
+		if err != nil {
+			return nil
+		}
+		for _, e := range events.Items {
+			if text := fmt.Sprintf("%s %s %s: %s", e.InvolvedObject.Kind, e.Type, e.Reason, e.Message); (reason == "" || e.Reason == string(reason)) && strings.Contains(text, words) {
+				messages = append(messages, text)
+			}
+		}
+	}
+	return messages
+}
+
+func (n tenant) awaitEvent(reason syncer.Reason, words string) {
+	n.Helper()
+	eventually(n.T, func(ctx context.Context) error {
+		if len(n.messages(ctx, reason, words)) == 0 {
+			return fmt.Errorf("%s has no event %s with %q among %q", n.name, reason, words, n.messages(ctx, "", ""))
+		}
+		return nil
+	})
+}
+
+func (n tenant) toldOnce(reason syncer.Reason, words string) {
+	n.Helper()
+	n.awaitEvent(reason, words)
+	if messages := n.messages(n.Context(), reason, words); len(messages) != 1 {
+		n.Errorf("told more than once: %q", messages)
+	}
+}
+
+// succeeds runs a pipeline whose pre-step waits for its copies, and gives the spoke that ran it.
+func (n tenant) succeeds(name string) *rig.Cluster {
+	n.Helper()
+	run := hub.NewRun(n.name, name).AddPreStep()
+	must(n.T, run.Submit(n.Context()))
+	spoke, err := run.AwaitSpoke(n.Context(), patience)
+	must(n.T, err)
+	done, err := run.AwaitDone(n.Context(), patience)
+	must(n.T, err)
+	if !done.IsSuccessful() {
+		n.Fatalf("the run failed: %v", done.Status.Conditions)
+	}
+	return spoke
+}
+
+// ownQueue points the tenant's LocalQueue at a hub ClusterQueue of its own, which leads to one spoke.
+func (n tenant) ownQueue(spoke *rig.Cluster) {
+	n.Helper()
+	n.remove(hub, queue)
+	n.apply(hub, fmt.Sprintf(`
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: MultiKueueConfig, metadata: {name: %[1]s}, spec: {clusters: [%[2]s]}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: AdmissionCheck
+metadata: {name: %[1]s}
+spec: {controllerName: kueue.x-k8s.io/multikueue, parameters: {apiGroup: kueue.x-k8s.io, kind: MultiKueueConfig, name: %[1]s}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: %[1]s}
+spec:
+  namespaceSelector: {}
+  admissionChecksStrategy: {admissionChecks: [{name: %[1]s}]}
+  resourceGroups:
+    - coveredResources: [tekton.dev/pipelineruns]
+      flavors: [{name: default-flavor, resources: [{name: tekton.dev/pipelineruns, nominalQuota: 5}]}]
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: pipelines}, spec: {clusterQueue: %[1]s}}
+`, n.name, spoke.Name))
+}
