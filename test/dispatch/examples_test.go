@@ -1,0 +1,132 @@
+package dispatch_test
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"testing"
+
+	packeys "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+// The rig itself is made from examples/multikueue-*.yaml.
+
+// clonesWithItsSecret follows a run that has rig.LabelKeepRunning up to its task "clone".
+func (n tenant) clonesWithItsSecret(run *rig.Run, hasPreStep bool) *rig.Cluster {
+	n.Helper()
+	spoke := n.awaitSpoke(run)
+	n.awaitPod(run, spoke, "clone")
+	if hasPreStep {
+		preStep, err := run.PreStepOn(n.Context(), spoke)
+		n.must(err)
+		if !preStep.IsSuccessful() {
+			n.Fatalf("the clone started with the pre-step at %v", preStep.Status.Conditions)
+		}
+		n.must(n.holds(spoke, "secrets/"+run.Secret.Name)(n.Context()))
+	}
+	n.eventually(n.holds(spoke, "secrets/"+run.Secret.Name))
+	n.eventually(told(run, syncer.ReasonDelivered))
+
+	pods, err := spoke.Kube.CoreV1().Pods(n.namespace).List(n.Context(), metav1.ListOptions{})
+	n.must(err)
+	if !slices.ContainsFunc(pods.Items[0].Spec.Volumes, func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == run.Secret.Name }) {
+		n.Errorf("the clone's pod does not mount %s", run.Secret.Name)
+	}
+	return spoke
+}
+
+func TestExampleRuns(t *testing.T) {
+	t.Parallel()
+	for file, hasPreStep := range map[string]bool{"examples/pipelinerun.yaml": false, "examples/pipelinerun-pre-step.yaml": true} {
+		t.Run(path.Base(file), func(t *testing.T) {
+			t.Parallel()
+			n := newTenant(t)
+			objects, err := clusters.Read(file)
+			n.must(err)
+			example := rig.OfKind(objects, "PipelineRun")[0]
+			labels := example.GetLabels()
+			labels[rig.LabelKeepRunning] = "true"
+			example.SetLabels(labels)
+			n.must(clusters.Hub.ApplyObjects(t.Context(), n.namespace, objects...))
+
+			run := n.newRun(example.GetName())
+			run.Secret.Name = example.GetAnnotations()[packeys.GitAuthSecret]
+			run.PipelineRun, err = run.On(t.Context(), clusters.Hub)
+			n.must(err)
+			spoke := n.clonesWithItsSecret(run, hasPreStep)
+			n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
+			n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful)
+			n.eventually(n.holds(spoke))
+		})
+	}
+}
+
+func TestExamplesForPipelinesAsCode(t *testing.T) {
+	t.Parallel()
+	for _, file := range []string{"examples/.tekton/push.yaml", "examples/.tekton/pull-request.yaml"} {
+		t.Run(path.Base(file), func(t *testing.T) {
+			t.Parallel()
+			n := newTenant(t)
+			n.createRepository(nil)
+			objects, err := clusters.Read(file)
+			n.must(err)
+			// Pipelines-as-Code would put this Pipeline into the run.
+			if remote, named := objects[0].GetAnnotations()[packeys.Pipeline]; named {
+				for _, spoke := range clusters.Spokes {
+					n.must(spoke.Apply(t.Context(), n.namespace, remote))
+				}
+			}
+			run, err := clusters.Hub.LoadRun(n.namespace, "example", file)
+			n.must(err)
+			run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
+			n.must(run.Submit(t.Context()))
+			n.clonesWithItsSecret(run, true)
+		})
+	}
+}
+
+// Tekton checks a Pipeline against its Tasks, params and workspaces only when it runs it.
+func TestReleasePipelineReachesItsLastTask(t *testing.T) {
+	t.Parallel()
+	n, cluster := newTenant(t), clusters.Spokes[0]
+	n.must(cluster.Apply(t.Context(), n.namespace, "tekton/publish.yaml", "tekton/release-pipeline.yaml"))
+	n.must(cluster.ApplyYAML(t.Context(), n.namespace, `
+apiVersion: tekton.dev/v1
+kind: PipelineRun
+metadata: {name: release}
+spec:
+  pipelineRef: {name: tekton-syncer-release}
+  params:
+    - {name: gitRevision, value: main}
+    - {name: versionTag, value: v0.1.0}
+    - {name: imageRepository, value: localhost/tekton-syncer}
+  workspaces:
+    - {name: workarea, emptyDir: {}}
+    - {name: release-images-secret, secret: {secretName: release-images}}
+`))
+	n.eventually(func(ctx context.Context) error {
+		pods, err := cluster.Kube.CoreV1().Pods(n.namespace).List(ctx, metav1.ListOptions{LabelSelector: pipeline.PipelineTaskLabelKey + "=publish"})
+		if err != nil {
+			return err
+		}
+		if len(pods.Items) == 0 {
+			run, err := n.newRun("release").On(ctx, cluster)
+			return fmt.Errorf("nothing is published: %v, %w", run.Status.Conditions, err)
+		}
+		env := pods.Items[0].Spec.Containers[0].Env
+		for name, value := range map[string]string{"IMG": "localhost/tekton-syncer:v0.1.0", "VERSION": "v0.1.0", "PLATFORMS": "linux/amd64,linux/arm64"} {
+			if !slices.Contains(env, corev1.EnvVar{Name: name, Value: value}) {
+				return fmt.Errorf("make release lacks %s=%s in %v", name, value, env)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,143 @@
+package dispatch_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
+)
+
+// installer follows docs/migration.md. The hub has its controller already, so each of these
+// tests borrows a spoke as a cluster with none. Nothing there runs a Deployment.
+type installer struct {
+	tenant
+	cluster *rig.Cluster
+}
+
+// kubectl is what `ko apply` runs. It merges on the client, unlike the rig's Apply.
+func (i installer) kubectl(input string, args ...string) string {
+	i.Helper()
+	path, err := tool.Path(i.Context(), tool.Kubectl, os.Stderr)
+	i.must(err)
+	cmd := exec.CommandContext(i.Context(), path, append([]string{"--kubeconfig", i.cluster.Kubeconfig}, args...)...)
+	cmd.Env, cmd.Dir, cmd.Stdin = []string{"HOME=" + clusters.Dir}, clusters.Root, strings.NewReader(input)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		i.Fatalf("kubectl %v: %v\n%s", args, err, output)
+	}
+	return string(output)
+}
+
+func (i installer) text(pattern string) string {
+	i.Helper()
+	files, err := filepath.Glob(filepath.Join(clusters.Root, pattern))
+	i.must(err)
+	var documents []string
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		i.must(err)
+		documents = append(documents, string(content))
+	}
+	return strings.Join(documents, "---\n")
+}
+
+// awaitRight waits until the answer for the namespace's workload-controller account is the one wanted.
+func (i installer) awaitRight(namespace, verb, resource string, want bool) {
+	i.Helper()
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:               serviceaccount.MakeUsername(namespace, rig.ControllerAccount),
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource},
+	}}
+	i.eventually(func(ctx context.Context) error {
+		answer, err := i.cluster.Kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		if err == nil && answer.Status.Allowed != want {
+			return fmt.Errorf("%s may %s %s: %t", review.Spec.User, verb, resource, !want)
+		}
+		return err
+	})
+}
+
+func (i installer) deployment() *appsv1.Deployment {
+	i.Helper()
+	deployment, err := i.cluster.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(i.Context(), "workload-controller", metav1.GetOptions{})
+	i.must(err)
+	return deployment
+}
+
+func TestInstallOverSyncerService(t *testing.T) {
+	t.Parallel()
+	i := installer{tenant{T: t}, clusters.Spokes[0]}
+	i.kubectl("", "apply", "-f", "test/dispatch/testdata/syncer-service.yaml")
+	i.awaitRight(rig.SystemNamespace, "create", "secrets", true)
+	old := i.deployment()
+
+	i.kubectl("", "-n", rig.SystemNamespace, "create", "configmap", "config-syncer", "--from-literal=report-only=true")
+	i.kubectl("", "apply", "-f", "config")
+
+	i.awaitRight(rig.SystemNamespace, "create", "secrets", false)
+	i.awaitRight(rig.SystemNamespace, "watch", "namespaces", true)
+	replaced := i.deployment()
+	if replaced.UID != old.UID {
+		t.Error("the Deployment was not replaced in place")
+	}
+	fresh, err := clusters.Hub.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(t.Context(), old.Name, metav1.GetOptions{})
+	i.must(err)
+	if diff := cmp.Diff(fresh.Spec, replaced.Spec); diff != "" {
+		t.Errorf("-a fresh install +one over syncer-service:\n%s", diff)
+	}
+
+	i.kubectl("", "apply", "-f", "config")
+	if again := i.deployment(); again.Generation != replaced.Generation {
+		t.Error("a second apply restarts the controller")
+	}
+	if got := i.kubectl("", "-n", rig.SystemNamespace, "get", "configmap", "config-syncer", "-o", "jsonpath={.data.report-only}"); got != "true" {
+		t.Errorf("applying config/ left report-only at %q", got)
+	}
+}
+
+func TestInstallBesideTheOperatorsSyncerService(t *testing.T) {
+	t.Parallel()
+	const theirs, marked, renamed = "openshift-pipelines", "workload-controller # cluster-wide", "tekton-syncer"
+	i := installer{tenant{T: t}, clusters.Spokes[1]}
+	if command := "s/" + marked + "/" + renamed + "/"; !strings.Contains(i.text("docs/migration.md"), command) {
+		t.Fatalf("docs/migration.md no longer says %s", command)
+	}
+	operators := strings.ReplaceAll(i.text("test/dispatch/testdata/syncer-service.yaml"), rig.SystemNamespace, theirs)
+	i.kubectl(operators, "apply", "-f", "-")
+	i.kubectl(strings.ReplaceAll(i.text("config/*.yaml"), marked, renamed), "apply", "-f", "-")
+
+	i.awaitRight(rig.SystemNamespace, "watch", "namespaces", true)
+	i.awaitRight(rig.SystemNamespace, "create", "secrets", false)
+	i.awaitRight(theirs, "create", "secrets", true)
+}
+
+func TestInstalledPodPassesRestrictedPodSecurity(t *testing.T) {
+	t.Parallel()
+	i := installer{tenant{T: t}, clusters.Hub}
+	template := i.deployment().Spec.Template
+	admit := func() error {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "controller", Labels: template.Labels}, Spec: template.Spec}
+		_, err := i.cluster.Kube.CoreV1().Pods(rig.SystemNamespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}
+	i.must(admit())
+
+	// The baseline level would allow this.
+	template.Spec.Containers[0].SecurityContext.Capabilities = nil
+	if err := admit(); err == nil || !strings.Contains(err.Error(), `PodSecurity "restricted`) {
+		t.Errorf("the namespace does not enforce the restricted level: %v", err)
+	}
+}

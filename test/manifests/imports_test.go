@@ -1,0 +1,107 @@
+package manifests_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/tekton-syncer/tekton-syncer/"
+
+// layers lists the product's packages from the bottom up. A package may import its own
+// layer and those below. An entry covers the packages under it.
+var layers = [][]string{
+	{"pkg/apis"},
+	values,
+	{"pkg/client"},
+	internal("mirror", "work", "rights", "hub", "spoke", "metrics"),
+	internal("delivery"),
+	internal("reconciler", "installation", "manifest", "finding", "doctor", "explain"),
+	{"pkg/controller", "pkg/cli"},
+	{"cmd"},
+}
+
+// values take values and give values, so they import nothing in effects.
+var (
+	values  = internal("object", "refs", "policy", "settings", "plan", "provision", "kubeconfig", "expiry", "version")
+	effects = []string{
+		"context", "log", "net/http", "os/exec", "go.uber.org/zap", "k8s.io/klog/v2", "knative.dev/pkg/logging",
+		"k8s.io/client-go/kubernetes", "k8s.io/client-go/dynamic", "k8s.io/client-go/metadata",
+		"github.com/tektoncd/pipeline/pkg/client", "sigs.k8s.io/kueue/client-go",
+	}
+)
+
+func internal(names ...string) []string {
+	for i, name := range names {
+		names[i] = "pkg/internal/" + name
+	}
+	return names
+}
+
+func within(pkg string, roots []string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(pkg+"/", root+"/") })
+}
+
+func layerOf(pkg string) int {
+	return slices.IndexFunc(layers, func(layer []string) bool { return within(pkg, layer) })
+}
+
+// offence says why a package may not have an import, if it may not.
+func offence(pkg, imported string) string {
+	target, ours := strings.CutPrefix(imported, module)
+	switch {
+	case layerOf(pkg) < 0 || ours && layerOf(target) < 0:
+		return "one of them is in no layer"
+	case ours && layerOf(target) > layerOf(pkg):
+		return "imports point down"
+	case within(pkg, values) && within(imported, effects):
+		return "it is to have no client, context or logger"
+	}
+	return ""
+}
+
+func TestImportsPointDown(t *testing.T) {
+	visit := func(file string, _ fs.DirEntry, err error) error {
+		if err != nil || path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") {
+			return err
+		}
+		parsed, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, file), nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		for _, spec := range parsed.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			if why := offence(path.Dir(file), imported); why != "" {
+				t.Errorf("%s imports %s, but %s", file, imported, why)
+				break
+			}
+		}
+		return nil
+	}
+	for _, top := range []string{"cmd", "pkg"} {
+		if err := fs.WalkDir(os.DirFS(root), top, visit); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestWrongImportsAreFound(t *testing.T) {
+	for pkg, imported := range map[string]string{
+		"pkg/internal/plan":     "context",
+		"pkg/internal/policy":   module + "pkg/internal/hub",
+		"pkg/internal/delivery": module + "pkg/internal/reconciler/hold",
+		"pkg/controller":        module + "test/rig",
+		"pkg/internal/unplaced": "fmt",
+	} {
+		if offence(pkg, imported) == "" {
+			t.Errorf("%s may import %s", pkg, imported)
+		}
+	}
+}
