@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,20 +26,12 @@ func run(t *testing.T, stdin string, args ...string) (stdout, stderr string, cod
 
 func sampleWith(t *testing.T, pairs ...string) string {
 	t.Helper()
-	data, err := os.ReadFile(sample)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.NewReplacer(pairs...).Replace(string(data))
+	return strings.NewReplacer(pairs...).Replace(readFile(t, sample))
 }
 
 func TestTextOfAFile(t *testing.T) {
-	want, err := os.ReadFile("testdata/build.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
 	got, _, _ := run(t, "", "explain", "-f", sample)
-	if diff := cmp.Diff(string(want), got); diff != "" {
+	if diff := cmp.Diff(readFile(t, "testdata/build.txt"), got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -25,9 +25,6 @@ const (
 	Present delivery.State = "Present"
 )
 
-// enoughOwners is how many owners a copy has once the controller stops adding runs to them.
-const enoughOwners = 8
-
 // judge plans the run for one spoke, and finds how each object stands there.
 func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, run plan.Run, known knowledge) *Run {
 	var owners []metav1.OwnerReference
@@ -69,7 +66,7 @@ func (q *inquiry) stand(ctx context.Context, o *Object, item plan.Item, owners [
 	if found := facts.Found; found != nil {
 		// Not knowing our own name, we take any hub's copy for ours.
 		facts.Hub = cmp.Or(facts.Hub, found.Labels[syncer.LabelHub], "unknown")
-		facts.Shared = len(found.OwnerReferences) >= enoughOwners
+		facts.Shared = len(found.OwnerReferences) >= delivery.EnoughOwners
 		if !q.readSource(ctx, o, &facts) {
 			o.OnSpoke = Present
 			return

@@ -14,11 +14,13 @@ import (
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
+	tektonscheme "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/scheme"
 	yamlv2 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubescheme "k8s.io/client-go/kubernetes/scheme"
 	"knative.dev/pkg/apis"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -54,7 +56,7 @@ func Read(ctx context.Context, files []File, values map[string]string) (*Set, er
 	for _, file := range files {
 		text, err := toUTF8(file.Data)
 		if err == nil {
-			text, err = fillPlaceholders(text, values)
+			text, err = fillPlaceholders(unescapeJSON(text), values)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.Name, err)
@@ -75,7 +77,7 @@ func (s *Set) read(ctx context.Context, name string, text []byte, scale *scale) 
 		if err := nodes.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: %w", name, syntaxError(err))
+			return fmt.Errorf("%s: %w", name, syntaxError(err, text))
 		}
 		t := tree{file: name, node: document.Content[0]}
 		if err := scale.weigh(t.node, 0); err != nil {
@@ -86,7 +88,7 @@ func (s *Set) read(ctx context.Context, name string, text []byte, scale *scale) 
 			return err
 		}
 		if err := values.Decode(&t.value); err != nil {
-			return fmt.Errorf("%s: %w", t.source(), syntaxError(err))
+			return fmt.Errorf("%s: %w", t.source(), syntaxError(err, nil))
 		}
 		s.Ignored = append(s.Ignored, repeated...)
 		t.value = withStringKeys(t.value)
@@ -146,14 +148,14 @@ func (s *Set) add(ctx context.Context, t tree) error {
 	return nil
 }
 
-// passOver is silent about other projects' objects, which often share a file with ours.
+// passOver is silent about other kinds and other projects' objects, which often share a file with ours.
 func (s *Set) passOver(t tree, gvk schema.GroupVersionKind) {
-	const read = "PipelineRun Pipeline Task Repository Namespace ServiceAccount ConfigMap Secret"
-	ours := gvk.Group == "" || gvk.Group == pipeline.GroupName || gvk.Group == pipelinesascode.GroupName
+	known := kubescheme.Scheme.Recognizes(gvk) || tektonscheme.Scheme.Recognizes(gvk)
+	ours := gvk.Group == "" || gvk.Group == pipeline.GroupName || gvk.Group == pipelinesascode.GroupName || gvk.Kind == "PipelineRun" || gvk.Kind == "Repository"
 	switch {
 	case gvk.Kind == "" || gvk.Version == "":
 		s.Ignored = append(s.Ignored, t.source()+": the document has no apiVersion or no kind, and was passed over. Give it both.")
-	case ours && strings.Contains(strings.ToLower(" "+read+" "), strings.ToLower(" "+gvk.Kind+" ")):
+	case ours && !known:
 		s.Ignored = append(s.Ignored, fmt.Sprintf("%s: %s has no kind %s, so the document was passed over. Correct its apiVersion or kind.",
 			t.source(), object.Quote(gvk.GroupVersion().String()), object.Quote(gvk.Kind)))
 	}

@@ -67,7 +67,7 @@ func TestEverySpellingGivesTheSameRun(t *testing.T) {
 		"anchor and merge": edit("name: build\n", "name: build\n  annotations: &a {secretName: token}\n", "secretName: token", "<<: *a"),
 		"v1beta1":          edit("/v1", "/v1beta1", "  taskRunTemplate:\n  ", ""),
 		"with a status":    plain + "status: {startTime: null, podName: 7}\n",
-		"beside others":    "apiVersion: apps/v1\nkind: Deployment\nspec: 1\n---\n" + plain,
+		"beside others":    "apiVersion: apps/v1\nkind: Deployment\nspec: 1\n---\napiVersion: tekton.dev/v1\nkind: TaskRun\n---\napiVersion: v1\nkind: Pod\n---\n" + plain,
 		"in a List":        "apiVersion: v1\nkind: List\nitems:\n- " + edit("\n", "\n  "),
 		"JSON with tabs": "{\n\t\"apiVersion\": \"tekton.dev/v1\", \"kind\": \"PipelineRun\", \"metadata\": {\"name\": \"build\"},\n\t\"spec\": {" +
 			`"taskRunTemplate": {"serviceAccountName": "builder"}, "workspaces": [{"name": "auth", "secret": {"secretName": "token", "optional": true}}]}}`,
@@ -91,6 +91,12 @@ func TestNameThatLooksLikeADateStaysAsWritten(t *testing.T) {
 	}
 }
 
+func TestJSONsEscapes(t *testing.T) {
+	if run, _ := onlyRun(t, `{"apiVersion": "tekton.dev\/v1", "kind": "PipelineRun", "metadata": {"name": "\ud83d\uDE00 \\ud83d\\ude00 \u00e9"}}`); run.Name != `😀 \ud83d\ude00 é` {
+		t.Errorf("name = %q", run.Name)
+	}
+}
+
 func TestPlaceholderWithNoValueFitsAnyField(t *testing.T) {
 	run, _ := onlyRun(t, strings.NewReplacer("token", "{{ repo_name }}-token", "true", "{{ body.x }}").Replace(plain)+
 		"  timeouts: {pipeline: {{ limit }} }\n  params:\n  - name: p\n    value: {{ cel: a ? \"b: c\" : 'd' }}\n")
@@ -105,6 +111,8 @@ func TestLikelyMistakesAreToldOf(t *testing.T) {
 		`f.yaml:1: unknown field "spec.workspaces[0].secret.name"`:       strings.Replace(plain, "secretName", "name", 1),
 		`f.yaml:11: the key "secretName" has no effect, since line 13`:   plain + "        secretName: other\n",
 		`f.yaml:14: "tekton.dev/v1" has no kind "Pipelinerun"`:           plain + "---\napiVersion: tekton.dev/v1\nkind: Pipelinerun\n",
+		`f.yaml:14: "v1" has no kind "Secrets"`:                          plain + "---\napiVersion: v1\nkind: Secrets\n",
+		`f.yaml:14: "pac.tekton.dev/v1" has no kind "Repository"`:        plain + "---\napiVersion: pac.tekton.dev/v1\nkind: Repository\n",
 		"f.yaml:14: the document has no apiVersion or no kind, and was ": plain + "---\nmetadata: {name: x}\n",
 	} {
 		if _, set := onlyRun(t, text); len(set.Ignored) != 1 || !strings.HasPrefix(set.Ignored[0], want) {
@@ -126,6 +134,10 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{plain + "  timeouts: {pipeline: soon}\n", "spec.timeouts.pipeline must be a time"},
 		{plain + plain, "f.yaml:14: the document already has a kind, at line 2: put ---"},
 		{"# caf\xe9\n" + plain, "line 1 is not UTF-8"},
+		{"```yaml\n" + plain + "```\n", "line 1 is a Markdown fence"},
+		{strings.Replace(plain, "apiVersion: ", "apiVersion:\u00a0", 1), "line 1 has a no-break space"},
+		{plain + "<<<<<<< HEAD\na: b\n", "line 13 is a mark of a merge conflict"},
+		{"// mine\n{\n\"a\": 1}", "line 1 starts with //"},
 		{"just some words\n", "not a Kubernetes object"},
 		{"a: *b\n", "an alias names no anchor"},
 		{head + "metadata: &m {}\n---\n" + head + "metadata: *m\n", "earlier in the same document"},

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -28,6 +29,22 @@ func toUTF8(data []byte) ([]byte, error) {
 	}
 	// Files that were joined with cat keep their marks.
 	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
+}
+
+var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
+
+// unescapeJSON writes out the two escapes of JSON's that the YAML parser lacks: a slash, and a surrogate pair.
+func unescapeJSON(text []byte) []byte {
+	if !json.Valid(text) {
+		return text
+	}
+	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if len(escape) == len(`\/`) && escape[1] != '/' || json.Unmarshal([]byte(`"`+string(escape)+`"`), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
 }
 
 var (
@@ -68,9 +85,25 @@ var (
 	anyLine         = regexp.MustCompile(`line \d+: `)
 )
 
-func syntaxError(err error) error {
+// slips are what pasting leaves in a file. The parser stumbles over them some lines later, or in vague words.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^(?:<{7}|>{7}) `), "is a mark of a merge conflict: resolve it"},
+	{regexp.MustCompile(`(?m)^[ -]*(?:[\w./"-]+:)?\x{a0}`), "has a no-break space: type a plain one"},
+	{regexp.MustCompile(`(?m)^ *// `), "starts with //: a comment starts with #"},
+}
+
+func syntaxError(err error, text []byte) error {
 	words := err.Error()
 	if match := parserComplaint.FindStringSubmatch(words); match != nil {
+		for _, slip := range slips {
+			if at := slip.pattern.FindIndex(text); at != nil {
+				return fmt.Errorf("%s; line %d %s", match[1], 1+bytes.Count(text[:at[0]], []byte("\n")), slip.advice)
+			}
+		}
 		return fmt.Errorf("%s: indent with plain spaces, and put quotes round a value that holds ': ' or starts with *, @ or %%", match[1])
 	}
 	if strings.Contains(words, "unknown anchor") {

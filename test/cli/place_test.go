@@ -1,0 +1,96 @@
+package cli_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+func at(stage, says string) func(answer) error {
+	return func(a answer) error {
+		if got := a.Runs[0].Place.Stage; got != stage || !strings.Contains(a.output, says) {
+			return fmt.Errorf("stage %s, want %s and %q", got, stage, says)
+		}
+		return nil
+	}
+}
+
+func TestExplainFollowsARunFromQueueToEnd(t *testing.T) {
+	t.Parallel()
+	s, ctx := newScene(t), t.Context()
+	must(t, s.Submit(ctx))
+	s.explain(allOf(at("NotQueued", ""), names(finding{Severity: "Problem", Reason: "NotQueued", Fix: "tekton-kueue"})))
+
+	must(t, s.Enqueue(ctx), s.UpdateWorkloadStatus(ctx, hub, func(status *kueue.WorkloadStatus) {
+		status.Admission = nil
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionFalse, Reason: "Pending", Message: "no quota\x1b[2J"})
+	}))
+	s.explain(allOf(at("Queued", "no quota"), names(finding{Severity: "Warning", Reason: "NotPlaced", Fix: "describe workload " + s.WorkloadName()})))
+	if text := kubectlSyncer(t, hub.Kubeconfig, "explain", "-n", s.Namespace, s.Name); !strings.Contains(text.output, `no quota\x1b[2J`) {
+		t.Errorf("want the escape spelt out: %q", text.output)
+	}
+
+	must(t, s.Enqueue(ctx), s.Nominate(ctx, spoke.Name))
+	s.explain(at("Nominated", "spoke-1: It has no Workload for the run"))
+
+	must(t, s.Reserve(ctx, spoke), s.Place(ctx, spoke.Name))
+	s.explain(allOf(at("Placed", ""), names(finding{Severity: "Problem", Reason: "TwinMissing", Fix: "Kueue's log"})))
+
+	must(t, s.CreateTwin(ctx, spoke))
+	s.explain(allOf(at("Placed", "The twin is there"), healthy))
+
+	must(t, s.Evict(ctx))
+	s.explain(at("Evicted", "Preempted"))
+
+	must(t, s.Finish(ctx, spoke))
+	s.delete(hub, "push")
+	s.explain(allOf(at("Finished", "Succeeded"), names(finding{Severity: "Warning", Reason: "SourceMissing"})))
+}
+
+func TestExplainFindsTheNomineeThatHoldsTheCopies(t *testing.T) {
+	t.Parallel()
+	s, ctx := newScene(t), t.Context()
+	must(t, fleet.HoldQueue(ctx, s.Namespace))
+	s.policy("syncer.tekton.dev/clusters: " + spare.Name)
+	s.delete(hub, "push")
+	s.PipelineRun.Annotations["syncer.tekton.dev/secrets"] = "push"
+	must(t, s.SetQueue(rig.HeldQueue).Submit(ctx), s.Enqueue(ctx), s.Nominate(ctx, spoke.Name, spare.Name),
+		s.Reserve(ctx, spoke, rig.HoldCheck), s.Reserve(ctx, spare, rig.HoldCheck))
+
+	a := s.explain(allOf(at("Nominated", `spoke-2: AdmissionCheck \"syncer-hold\" is Pending`), stands(s.Secret.Name, "Copied"),
+		names(finding{Severity: "Problem", Reason: "SourceMissing", Message: `Secret "push"`})))
+	if got := a.Runs[0].Place.Spoke; got != spare.Name {
+		t.Errorf("spoke = %q, want %s", got, spare.Name)
+	}
+}
+
+func TestExplainTellsOfRunsThatKueueDoesNotTake(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	delete(s.PipelineRun.Labels, "kueue.x-k8s.io/queue-name")
+	must(t, s.Submit(t.Context()))
+	s.explain(names(finding{Severity: "Problem", Reason: "NotQueued", Message: "names no queue", Fix: "kueue.x-k8s.io/queue-name"}))
+
+	s.Run = hub.NewRun(s.Namespace, "local")
+	s.PipelineRun.Spec.ManagedBy = nil
+	must(t, s.Submit(t.Context()))
+	s.explain(allOf(at("NotDispatched", "needs no copies"), healthy))
+
+	if a := kubectlSyncer(t, hub.Kubeconfig, "explain", "-n", s.Namespace, "absent"); a.code != 2 || !strings.Contains(a.output, `"absent" not found`) {
+		t.Errorf("for a run that is not there: exit code %d: %s", a.code, a.output)
+	}
+}
+
+func TestAHungSpokeDoesNotHangExplain(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	must(t, s.Submit(t.Context()), s.DispatchAs(t.Context(), spare, register(t, hungKubeconfig(t))))
+	await(t, names(finding{Severity: "Problem", Reason: "SpokeUnreachable", Message: "The controller reports", Fix: "Check its API server"}),
+		"explain", "-n", s.Namespace, s.Name, "--spoke-timeout=1s")
+}
