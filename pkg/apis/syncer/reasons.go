@@ -66,5 +66,6 @@ const (
 	ReasonReportOnly        Reason = "ReportOnly"
 	ReasonExpiring          Reason = "Expiring"
 	ReasonExpired           Reason = "Expired"
+	ReasonHealthy           Reason = "Healthy"
 	ReasonSettingsApplied   Reason = "SettingsApplied"
 )

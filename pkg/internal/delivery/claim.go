@@ -18,7 +18,7 @@ type Claim struct {
 	Owners []metav1.OwnerReference
 	// Frozen claims make and mend nothing. They only lose what the plan does not permit.
 	Frozen bool
-	// Partial is true if the plan may lack requests, so only a refusal withdraws.
+	// Partial is true if the plan may lack requests, so what a request could have got is not withdrawn.
 	Partial bool
 }
 
@@ -42,6 +42,9 @@ type share struct {
 	told Outcome
 }
 
+// idle is true for a share that only says who must hear of changes to the source.
+func (s *share) idle() bool { return s == nil || s.item.Verdict == plan.Skip }
+
 func (m *member) tenant() bool { return m.name.Name == "" }
 
 // disclaims reports whether the hub has said that the member may not, or need not, have the object.
@@ -50,7 +53,8 @@ func (m *member) disclaims(id object.ID) bool {
 		return false
 	}
 	_, named := m.Plan.Item(id)
-	return !m.Plan.Keeps(id) && (named || !m.Partial)
+	mayBeRequested := m.Partial && !named && m.Plan.Barred == nil && (id.Kind != object.Secret || m.Plan.Policy.Allows(id.Name))
+	return !m.Plan.Keeps(id) && !mayBeRequested
 }
 
 // Deliver records the claim of the run with that hub Workload, and reports how it stands. It makes no request.
@@ -67,14 +71,14 @@ func (c *Courier) Deliver(run types.NamespacedName, claim Claim) Report {
 	m.Claim, m.suspended = claim, false
 	if claim.Plan == nil {
 		c.freeze(m)
-		return Report{Plan: &plan.Plan{}}
+		return Report{Spoke: c.spoke.Name, Plan: &plan.Plan{}}
 	}
 	for id := range m.shares {
-		if _, named := claim.Plan.Item(id); !named && (!claim.Partial || !m.shares[id].item.Permitted()) {
+		if _, named := claim.Plan.Item(id); !named {
 			c.setShare(m, id, nil)
 		}
 	}
-	report := Report{Plan: claim.Plan, Outcomes: make([]Outcome, len(claim.Plan.Items))}
+	report := Report{Spoke: c.spoke.Name, Plan: claim.Plan, Outcomes: make([]Outcome, len(claim.Plan.Items))}
 	for i, item := range claim.Plan.Items {
 		s, key := m.shares[item.ID], object.Key{Namespace: run.Namespace, ID: item.ID}
 		if s == nil || resumed || moved || s.active == claim.Frozen || !sameItem(s.item, item) {
@@ -82,9 +86,7 @@ func (c *Courier) Deliver(run types.NamespacedName, claim Claim) Report {
 			c.setShare(m, item.ID, s)
 		}
 		s.item = item
-		s.told = c.parcels[key].outcome(m, s)
-		s.held = s.held || s.told.State == Copied
-		report.Outcomes[i] = s.told
+		report.Outcomes[i] = c.parcels[key].tell(m, s)
 	}
 	for _, owner := range m.Owners {
 		for _, made := range c.spoke.CopiesOf(run.Namespace, owner.UID) {
@@ -145,13 +147,16 @@ func (c *Courier) freeze(m *member) {
 func (c *Courier) setShare(m *member, id object.ID, s *share) {
 	key := object.Key{Namespace: m.name.Namespace, ID: id}
 	p := c.parcel(key)
+	idle := m.shares[id].idle() && s.idle()
 	p.leave(m)
 	delete(m.shares, id)
 	if s != nil {
 		p.join(m, s)
 		m.shares[id] = s
 	}
-	c.queue.Add(key)
+	if !idle || len(p.shares) == 0 {
+		c.queue.Add(key)
+	}
 }
 
 // setOwners reports whether the owners have changed. The copies of one that has gone may be left over.

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -33,6 +34,7 @@ type step struct {
 	wanted *object.Object
 	// source is what wanted was made from, if it was.
 	source *object.Object
+	tenure tenure
 	links  []object.Link
 	// repair is true if the write undoes something done on the spoke.
 	repair bool
@@ -54,14 +56,14 @@ func (c *Courier) decide(p *parcel, source *object.Object) step {
 	case source != nil && p.find(func(m *member, s *share) bool {
 		return s.item.GitAuth && s.delivers(source.ResourceVersion) && adoptable(found, source, m.Owners)
 	}) != nil:
-		s := c.decideOurs(p, source)
-		if s.action == actionUpdate {
-			s.action = actionAdopt
+		if s := c.decideOurs(p, source); s.wanted != nil {
+			if s.action == actionUpdate {
+				s.action = actionAdopt
+			}
+			return s
 		}
-		return s
-	default:
-		return step{}
 	}
+	return step{}
 }
 
 func (c *Courier) decideNew(p *parcel, source *object.Object) step {
@@ -70,13 +72,11 @@ func (c *Courier) decideNew(p *parcel, source *object.Object) step {
 	if source == nil || !t.wanted() || p.key.ID == object.DefaultAccount {
 		return step{}
 	}
-	s := step{action: actionCreate, wanted: editable(source), source: source, repair: p.applied == source && p.find(heldByActive) != nil}
+	s := step{action: actionCreate, wanted: editable(source), source: source, tenure: t, repair: p.applied == source && t.restores(p.stamped, nil)}
 	c.stamp(s.wanted, t)
 	s.links, _ = relink(s.wanted, p.Hub, p.wanted.list(), nil)
 	return s
 }
-
-func heldByActive(_ *member, s *share) bool { return s.active && s.held }
 
 func (c *Courier) decideOurs(p *parcel, source *object.Object) step {
 	found, t := p.Found, c.tenure(p, p.Found)
@@ -88,7 +88,7 @@ func (c *Courier) decideOurs(p *parcel, source *object.Object) step {
 	}
 	p.ownerlessAt = time.Time{}
 
-	s := step{found: found, wanted: editable(found), source: source}
+	s := step{found: found, wanted: editable(found), source: source, tenure: t}
 	if source != nil {
 		follow(s.wanted, source, p.applied)
 	}
@@ -97,9 +97,7 @@ func (c *Courier) decideOurs(p *parcel, source *object.Object) step {
 	relinked := c.relinkFor(p, &s)
 	switch {
 	case !differs && !relinked && !t.changes(found):
-		if source != nil {
-			p.applied = source
-		}
+		p.applied, p.stamped = cmp.Or(source, p.applied), t
 		return step{wait: s.wait}
 	// The collector may be deleting a copy whose owners have all gone. It cannot hit a new one.
 	case !updatable(found, s.wanted), source != nil && t.live == 0 && !t.revoked && len(found.OwnerReferences) > 0 && !t.provisioned:
@@ -107,7 +105,7 @@ func (c *Courier) decideOurs(p *parcel, source *object.Object) step {
 	default:
 		s.action = actionUpdate
 	}
-	s.repair = s.repair || differs && p.applied == source && t.provisioned == provisioned(found)
+	s.repair = s.repair || t.restores(p.stamped, found) || differs && p.applied == source && t.provisioned == provisioned(found)
 	return s
 }
 

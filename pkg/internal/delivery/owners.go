@@ -38,6 +38,12 @@ func (t tenure) changes(found *object.Object) bool {
 	return t.revoked || len(t.owners) != t.live || t.provisioned != provisioned(found) || t.provisioned && len(found.OwnerReferences) > 0
 }
 
+// restores reports whether the tenure gives back what an earlier one gave and the copy has lost.
+func (t tenure) restores(earlier tenure, found *object.Object) bool {
+	return t.provisioned && earlier.provisioned && !provisioned(found) ||
+		slices.ContainsFunc(t.owners[t.live:], func(owner metav1.OwnerReference) bool { return hasOwner(earlier.owners, owner.UID) })
+}
+
 // tenure works out the tenure of a copy, or of one to be made if found is nil.
 func (c *Courier) tenure(p *parcel, found *object.Object) tenure {
 	var t tenure

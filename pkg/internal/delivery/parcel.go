@@ -33,8 +33,9 @@ type parcel struct {
 	// taken is true once a create has shown that the name may be in use.
 	taken bool
 
-	// applied is the source that the copy was last brought to, and placed are the links
-	// that were added. To have to write either again is a repair.
+	// applied, stamped and placed are the source, the tenure and the links that the
+	// object was last given. To have to write any of them again is a repair.
+	stamped     tenure
 	applied     *object.Object
 	placed      map[object.Link]bool
 	repairs     *rate.Limiter
@@ -66,6 +67,9 @@ func (p *parcel) join(m *member, s *share) {
 	p.shares[m] = s
 	p.gitAuth = p.gitAuth || s.item.GitAuth
 	p.count(s, 1)
+	if s.seeksOwn() && p.watch == nil && p.Found == nil {
+		p.probed = false
+	}
 }
 
 func (p *parcel) leave(m *member) {
@@ -133,6 +137,17 @@ func (p *parcel) fail(err error) {
 	case told && note.Reason != syncer.ReasonSpokeSyncing:
 		p.failure = note
 	}
+}
+
+// tell gives a member its outcome. If that is by a view that the others have not
+// been shown, the next announcement must not be skipped even if the view changes back.
+func (p *parcel) tell(m *member, s *share) Outcome {
+	if p.view != p.shown {
+		p.shown = view{}
+	}
+	s.told = p.outcome(m, s)
+	s.held = s.held || s.told.State == Copied
+	return s.told
 }
 
 // announce tells the members whose outcomes have changed.

@@ -10,7 +10,8 @@ import (
 
 // Report is how far a plan has come. The pre-step, the hold, events, metrics and the CLI all read it.
 type Report struct {
-	Plan *plan.Plan
+	Spoke string
+	Plan  *plan.Plan
 	// Outcomes has one entry for each of the plan's items.
 	Outcomes []Outcome
 }
@@ -31,9 +32,12 @@ type Answer struct {
 	object.Note
 }
 
+// Delivery says whether all that blocks is on the spoke.
+func (r Report) Delivery() Answer { return r.answer(func(o Outcome) bool { return o.Blocks }) }
+
 // PreStep answers the pre-step, which also waits for a pipelineRef to resolve.
 func (r Report) PreStep() Answer {
-	answer := r.answer(func(o Outcome) bool { return o.Blocks })
+	answer := r.Delivery()
 	if answer.Signal == Go && r.Plan.Unresolved {
 		return Answer{Wait, object.Notef(syncer.ReasonPipelineUnresolved, "The run's pipeline has not been resolved yet, so it may name more.")}
 	}
@@ -79,11 +83,11 @@ func (r Report) summary() object.Note {
 	case copied == "" && own == "":
 		return object.Notef(syncer.ReasonNothingToDeliver, "There was nothing to deliver.")
 	case own == "":
-		return object.Notef(syncer.ReasonDelivered, "Delivered %s.", copied)
+		return object.Notef(syncer.ReasonDelivered, "Delivered %s to spoke %q.", copied, r.Spoke)
 	case copied == "":
-		return object.Notef(syncer.ReasonDelivered, "The spoke has its own %s.", own)
+		return object.Notef(syncer.ReasonDelivered, "Spoke %q has its own %s.", r.Spoke, own)
 	default:
-		return object.Notef(syncer.ReasonDelivered, "Delivered %s. The spoke has its own %s.", copied, own)
+		return object.Notef(syncer.ReasonDelivered, "Delivered %s to spoke %q, which has its own %s.", copied, r.Spoke, own)
 	}
 }
 

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -94,9 +95,7 @@ func (c *Courier) record(ctx context.Context, p *parcel, s step, made *object.Ob
 	if made != nil && s.action != actionLink {
 		p.Made = made.UID
 	}
-	if s.source != nil {
-		p.applied = s.source
-	}
+	p.applied, p.stamped = cmp.Or(s.source, p.applied), s.tenure
 	for _, link := range s.links {
 		if p.placed == nil {
 			p.placed = map[object.Link]bool{}

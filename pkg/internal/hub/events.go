@@ -2,8 +2,12 @@ package hub
 
 import (
 	"context"
+	"fmt"
+	"hash/fnv"
 	"time"
 
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +15,7 @@ import (
 	"knative.dev/pkg/logging"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
@@ -28,6 +33,8 @@ type event struct {
 	eventType string
 	note      object.Note
 	at        time.Time
+	// id tells the event from the object's others.
+	id int64
 }
 
 // Recorder writes events on the hub, one at a time, so that in a burst they give
@@ -43,7 +50,23 @@ func (h *Hub) NewRecorder() *Recorder { return &Recorder{hub: h, queue: work.New
 
 // Record queues a Normal or Warning event.
 func (r *Recorder) Record(about corev1.ObjectReference, eventType string, note object.Note) {
-	r.queue.Add(event{about: about, eventType: eventType, note: note, at: time.Now()})
+	now := time.Now()
+	r.queue.Add(event{about: about, eventType: eventType, note: note, at: now, id: now.UnixNano()})
+}
+
+// RecordOnce is Record for an event that a restart or a new leader must not repeat.
+// Its name follows from the note and the occasion, so the hub refuses a second.
+func (r *Recorder) RecordOnce(about corev1.ObjectReference, eventType string, note object.Note, occasion string) {
+	digest := fnv.New64a()
+	_, _ = fmt.Fprintln(digest, about.UID, note.Reason, note.Message, occasion)
+	r.queue.Add(event{about: about, eventType: eventType, note: note, at: time.Now(), id: int64(digest.Sum64() >> 1)})
+}
+
+// AboutRun refers to a hub run.
+func AboutRun(run *plan.Run) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: pipelinev1.SchemeGroupVersion.String(), Kind: pipeline.PipelineRunControllerName, Namespace: run.Namespace, Name: run.Name, UID: run.UID,
+	}
 }
 
 // Run writes events until the context ends.
@@ -58,7 +81,7 @@ func (r *Recorder) write(ctx context.Context, e event) work.Next {
 	}
 	at := metav1.NewTime(e.at)
 	_, err := r.hub.Clients.Kube.CoreV1().Events(namespace).Create(request, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(e.about.Name, e.at.UnixNano())},
+		ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(e.about.Name, e.id)},
 		InvolvedObject: e.about,
 		Type:           e.eventType,
 		Reason:         string(e.note.Reason),

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	"knative.dev/pkg/logging"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -49,6 +50,9 @@ type Hub struct {
 	sources map[object.Kind]*mirror.Mirror[mirror.Object, plan.Source]
 	config  *mirror.Mirror[*corev1.ConfigMap, corev1.ConfigMap]
 	tuning  tuning
+	placed  census
+	// noRepository holds the names for which the hub has answered "not found".
+	noRepository *lru.Cache
 	// watches are the mirrors without which nothing can be decided.
 	watches []watched
 
@@ -66,6 +70,8 @@ type watched struct {
 // New makes a Hub, which knows nothing until Run is called.
 func New(ctx context.Context, identity Identity, clients Clients) *Hub {
 	h := &Hub{Identity: identity, Clients: clients, sources: map[object.Kind]*mirror.Mirror[mirror.Object, plan.Source]{}}
+	h.placed.runs = map[string]int{}
+	h.noRepository = lru.New(1024)
 	h.tuning.logger = logging.FromContext(ctx)
 	h.watchRuns(ctx)
 	h.watchPolicy(ctx)
@@ -101,7 +107,9 @@ func (h *Hub) watchRuns(ctx context.Context) {
 		Source: mirror.From(h.Clients.Kueue.KueueV1beta2().Workloads("")),
 		Trim:   WorkloadOf,
 		Index:  func(w *Workload) []string { return []string{w.Run} },
-		Changed: onDifference(func(key types.NamespacedName, _, _ *Workload) {
+		Changed: onDifference(func(key types.NamespacedName, before, after *Workload) {
+			h.placed.count(before, -1)
+			h.placed.count(after, 1)
 			h.broadcast(Change{Namespace: key.Namespace, Workload: key.Name})
 		}),
 	})

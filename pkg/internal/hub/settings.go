@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"sync"
 
 	"go.uber.org/zap"
@@ -15,7 +16,9 @@ import (
 type tuning struct {
 	logger *zap.SugaredLogger
 
-	mu      sync.RWMutex
+	mu sync.RWMutex
+	// config is the latest edit, or nil if there is no ConfigMap.
+	config  *corev1.ConfigMap
 	good    *settings.Settings
 	problem error
 }
@@ -23,13 +26,10 @@ type tuning struct {
 var defaults = settings.Default()
 
 func (t *tuning) apply(config *corev1.ConfigMap) {
-	if config == nil {
-		config = &corev1.ConfigMap{}
-	}
-	parsed, err := settings.Parse(config)
+	parsed, err := settings.Parse(cmp.Or(config, &corev1.ConfigMap{}))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err == nil {
+	if t.config = config; err == nil {
 		t.good, t.problem = parsed, nil
 		return
 	}
@@ -63,5 +63,12 @@ func (t *tuning) current() (*settings.Settings, error) {
 func (h *Hub) SettingsProblem() (*corev1.ConfigMap, error) {
 	h.tuning.mu.RLock()
 	defer h.tuning.mu.RUnlock()
-	return h.config.Get(h.SystemNamespace, syncer.SettingsConfigMap), h.tuning.problem
+	return h.tuning.config, h.tuning.problem
+}
+
+// Claims reports whether an object that matches no hub Workload is ours by its MultiKueue
+// origin. Before the settings are known none is, lest we time out another hub's.
+func (h *Hub) Claims(origin string) bool {
+	current, err := h.tuning.current()
+	return err == nil && h.config.Err() == nil && origin == current.Origin
 }

@@ -8,6 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -17,20 +19,25 @@ import (
 // requestTimeout bounds each request that is not a watch.
 const requestTimeout = 15 * time.Second
 
-// Snapshot gives what a plan needs of one namespace, or an error as Err does when that is not known.
-func (h *Hub) Snapshot(namespace string) (plan.Snapshot, error) {
+// Fit is Err, and also fails if there have never been good settings.
+func (h *Hub) Fit() error {
 	if err := h.Err(); err != nil {
-		return plan.Snapshot{}, err
+		return err
 	}
-	current, err := h.tuning.current()
-	if err != nil {
+	_, err := h.tuning.current()
+	return err
+}
+
+// Snapshot gives what a plan needs of one namespace, or an error as Fit does when that is not known.
+func (h *Hub) Snapshot(namespace string) (plan.Snapshot, error) {
+	if err := h.Fit(); err != nil {
 		return plan.Snapshot{}, err
 	}
 	layer := h.Namespaces.Get("", namespace)
 	if layer == nil {
 		return plan.Snapshot{}, mirror.ErrSyncing
 	}
-	snapshot := plan.Snapshot{Settings: current, Namespace: *layer, Sources: catalog{h, namespace}, Repositories: h.Repositories.List(namespace)}
+	snapshot := plan.Snapshot{Settings: h.Settings(), Namespace: *layer, Sources: catalog{h, namespace}, Repositories: h.Repositories.List(namespace)}
 	slices.SortFunc(snapshot.Repositories, func(a, b *plan.Repository) int { return cmp.Compare(a.Name, b.Name) })
 	if namespace == h.KueueNamespace {
 		for _, cluster := range h.Clusters.List("") {
@@ -60,11 +67,20 @@ func (h *Hub) Source(key object.Key) *plan.Source {
 // nil only on a plain "not found": the cache may just be behind, and planning
 // without a Repository would leave out what it narrows.
 func (h *Hub) ConfirmNoRepository(ctx context.Context, namespace, name string) error {
+	// While the watch is live, an answer holds until the watch says otherwise.
+	key, watched := types.NamespacedName{Namespace: namespace, Name: name}, h.Repositories.Err() == nil
+	if _, confirmed := h.noRepository.Get(key); confirmed && watched {
+		return nil
+	}
+	if len(rest.IsValidPathSegmentName(name)) > 0 {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, err := h.Clients.PaC.PipelinesascodeV1alpha1().Repositories(namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
+		h.noRepository.Add(key, nil)
 		return nil
 	case err == nil:
 		return mirror.ErrSyncing

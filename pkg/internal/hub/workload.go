@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 )
 
 // Workload is what we keep of a hub Workload: whose it is, and where Kueue has put it.
@@ -41,6 +43,17 @@ func WorkloadOf(wl *kueue.Workload) *Workload {
 		}
 	}
 	return w
+}
+
+// RunOf gives a Workload's run, or nil if it has none that is still going.
+func (h *Hub) RunOf(w *Workload) *plan.Run {
+	if w == nil {
+		return nil
+	}
+	if run := h.Runs.Get(w.Namespace, w.Run); run != nil && run.UID == w.RunUID {
+		return run
+	}
+	return nil
 }
 
 // PlacedOn reports whether the hub says that the spoke runs it now.

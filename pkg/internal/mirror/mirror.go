@@ -55,6 +55,8 @@ type Mirror[O Object, T any] struct {
 	items map[string]map[string]entry[T]
 	index map[types.NamespacedName][]string
 	count int
+	// gone holds the versions that our own writes have removed and the watch may yet show.
+	gone map[types.NamespacedName]string
 }
 
 // New makes a Mirror, which is empty and unsynced until Run fills it.
@@ -124,8 +126,10 @@ func (m *Mirror[O, T]) Assume(written O) {
 	key, e := m.entryOf(written)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if newer(e.version, m.seen) && !newer(m.items[key.Namespace][key.Name].version, e.version) {
-		m.put(key, e)
+	if newer(e.version, m.seen) && !m.outdated(key, e.version) {
+		if m.put(key, e); e.value == nil {
+			m.bury(key, e.version)
+		}
 	}
 }
 
@@ -134,8 +138,26 @@ func (m *Mirror[O, T]) AssumeGone(namespace, name, version string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.items[namespace][name].version == version {
-		m.put(types.NamespacedName{Namespace: namespace, Name: name}, entry[T]{})
+		key := types.NamespacedName{Namespace: namespace, Name: name}
+		m.put(key, entry[T]{})
+		m.bury(key, version)
 	}
+}
+
+func (m *Mirror[O, T]) bury(key types.NamespacedName, version string) {
+	if !newer(version, m.seen) {
+		return
+	}
+	if m.gone == nil {
+		m.gone = map[types.NamespacedName]string{}
+	}
+	m.gone[key] = version
+}
+
+// outdated reports whether our own writes have shown something later than that version.
+func (m *Mirror[O, T]) outdated(key types.NamespacedName, version string) bool {
+	buried, ok := m.gone[key]
+	return ok && !newer(version, buried) || newer(m.items[key.Namespace][key.Name].version, version)
 }
 
 func (m *Mirror[O, T]) entryOf(o O) (types.NamespacedName, entry[T]) {
@@ -198,10 +220,13 @@ func (m *Mirror[O, T]) observe(key types.NamespacedName, e entry[T]) {
 	m.mu.Lock()
 	m.seen = e.version
 	var before *T
-	if newer(m.items[key.Namespace][key.Name].version, e.version) {
+	if m.outdated(key, e.version) {
 		e.value = nil
 	} else {
 		before = m.put(key, e)
+	}
+	if !newer(m.gone[key], e.version) {
+		delete(m.gone, key)
 	}
 	m.mu.Unlock()
 	m.tell(key, before, e.value)
@@ -216,7 +241,7 @@ func (m *Mirror[O, T]) replace(listed map[types.NamespacedName]entry[T], version
 	}
 	changed := map[types.NamespacedName]*T{}
 	m.mu.Lock()
-	m.seen = version
+	m.seen, m.gone = version, nil
 	for key, e := range listed {
 		if m.items[key.Namespace][key.Name].version != e.version {
 			changed[key] = m.put(key, e)

@@ -1,9 +1,11 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -21,13 +23,18 @@ import (
 const (
 	// The server is asked to end each watch after watchTerm. One that is still open
 	// after FrozenAfter has frozen, and the Mirror lists again.
-	watchTerm = 25 * time.Second
+	watchTerm = 20 * time.Second
 	// FrozenAfter is the longest that a frozen watch goes unnoticed.
-	FrozenAfter = 30 * time.Second
+	FrozenAfter = 24 * time.Second
+	// openTimeout is shorter than the ten retries after which client-go passes off
+	// a watch that never opened as an empty one.
+	openTimeout = 9 * time.Second
 
 	pageSize    = 250
-	pageTimeout = 30 * time.Second
-	maxRetry    = 8 * time.Second
+	pageTimeout = 15 * time.Second
+	// A server that refuses is asked less often than one that does not answer.
+	maxRetry        = 4 * time.Second
+	maxRetryRefused = 8 * time.Second
 )
 
 var errFrozen = fmt.Errorf("the watch froze: %w", context.DeadlineExceeded)
@@ -90,7 +97,9 @@ func (m *Mirror[O, T]) Run(ctx context.Context) {
 			return
 		case <-time.After(wait.Jitter(retry, 0.25)):
 		}
-		retry = min(2*retry, maxRetry)
+		if retry = min(2*retry, maxRetryRefused); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+			retry = min(retry, maxRetry)
+		}
 	}
 }
 
@@ -102,22 +111,24 @@ type round[O Object, T any] struct {
 
 	watched  bool
 	watchErr error
-	deadline time.Time
-	endWatch context.CancelFunc
+	// overdue ends the round when a watch has not opened, or not ended, in time.
+	overdue *time.Timer
 }
 
 func (r *round[O, T]) run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r.overdue = time.AfterFunc(math.MaxInt64, func() { cancel(errFrozen) })
+	defer r.overdue.Stop()
 	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}, r)
 	err := cache.NewReflectorWithOptions(lw, nil, r, cache.ReflectorOptions{Name: "mirror"}).ListAndWatchWithContext(ctx)
 	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
 	case r.watchErr != nil:
 		return r.watchErr
 	case err != nil:
 		return err
-	case r.frozen():
-		return errFrozen
 	default:
 		return ErrSyncing
 	}
@@ -158,30 +169,21 @@ func (r *round[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.O
 	return empty, nil
 }
 
-func (r *round[O, T]) frozen() bool { return r.watched && time.Now().After(r.deadline) }
-
 func (r *round[O, T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	// The Reflector retries some errors for up to a minute, while the Mirror would
-	// pass for synced. This one it hands back.
-	giveUp := func(err error) (watch.Interface, error) {
-		r.watchErr = err
-		return nil, errors.New("the watch failed")
-	}
-	if r.frozen() {
-		return giveUp(errFrozen)
-	}
-	if r.endWatch != nil {
-		r.endWatch()
-	}
 	source := r.mirror.options.Source
 	options.LabelSelector, options.FieldSelector = source.Labels, source.Fields
 	options.TimeoutSeconds = new(int64(watchTerm / time.Second))
-	r.deadline = time.Now().Add(FrozenAfter)
-	ctx, r.endWatch = context.WithDeadline(ctx, r.deadline)
+	r.overdue.Reset(openTimeout)
 	w, err := source.watch(ctx, options)
-	if err != nil {
-		return giveUp(err)
+	if err == nil && ctx.Err() != nil {
+		w.Stop()
 	}
+	if r.watchErr = cmp.Or(err, ctx.Err()); r.watchErr != nil {
+		// The Reflector retries some errors for up to a minute, while the Mirror would
+		// pass for synced. This one it hands back.
+		return nil, errors.New("the watch failed")
+	}
+	r.overdue.Reset(FrozenAfter)
 	r.watched = true
 	r.mirror.setErr(nil)
 	return w, nil

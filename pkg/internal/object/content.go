@@ -65,7 +65,10 @@ func (o *Object) Typed() runtime.Object {
 func (o *Object) Key() Key { return Key{Namespace: o.Namespace, ID: ID{Kind: o.Kind, Name: o.Name}} }
 
 // String keeps the values out of anything that formats an Object by mistake.
-func (o *Object) String() string { return o.Key().String() }
+func (o Object) String() string { return o.Key().String() }
+
+// GoString is String for %#v.
+func (o Object) GoString() string { return o.String() }
 
 // SameData reports whether two objects hold the same type and values.
 func (o *Object) SameData(other *Object) bool {

@@ -2,6 +2,7 @@
 package spoke
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -10,10 +11,13 @@ import (
 	tektonv1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1"
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/rights"
 )
 
 // RequestTimeout bounds each request that is not a watch.
@@ -58,6 +62,18 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 	c.customRuns, errs[2] = tektonv1beta1.NewForConfigAndClient(config, c.HTTP)
 	c.kueue, errs[3] = kueueclient.NewForConfigAndClient(config, c.HTTP)
 	return c, errors.Join(errs[:]...)
+}
+
+// MissingRights gives those of the rights that the kubeconfig's identity lacks.
+func (c *Client) MissingRights(ctx context.Context, needed []rights.Right) ([]rights.Right, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	kube, err := kubernetes.NewForConfigAndClient(c.Config, c.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	missing, err := rights.Missing(ctx, kube, needed)
+	return missing, Explain(c.Name, "create", "selfsubjectaccessreviews", "", err)
 }
 
 // Close ends every connection.

@@ -33,8 +33,8 @@ var (
 // object.Note. It never passes on the server's words, because an admission
 // webhook's may echo the Secret that it was shown.
 func Explain(spoke, verb, resource, namespace string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
 	}
 	note := func(reason syncer.Reason, format string, args ...any) error {
 		return object.Notef(reason, "Spoke %q %s", spoke, fmt.Sprintf(format, args...))

@@ -1,6 +1,7 @@
 package spoke
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -106,6 +107,20 @@ func (s *Spoke) Err() error {
 		return Explain(s.Name, "watch", "pipelineruns", "", err)
 	}
 	return Explain(s.Name, "watch", "workloads", "", s.Workloads.Err())
+}
+
+// Serving is nil while git-auth can be delivered, and otherwise an object.Note.
+func (s *Spoke) Serving() error {
+	return cmp.Or(s.Err(), Explain(s.Name, "watch", "secrets", "", s.copies[object.Secret].Err()))
+}
+
+// Whole is nil while every cache can be trusted, and otherwise an object.Note.
+func (s *Spoke) Whole() error {
+	return cmp.Or(s.Serving(),
+		Explain(s.Name, "watch", "customruns", "", s.PreSteps.Err()),
+		Explain(s.Name, "watch", "admissionchecks", "", s.Checks.Err()),
+		Explain(s.Name, "watch", "configmaps", "", s.copies[object.ConfigMap].Err()),
+		Explain(s.Name, "watch", "serviceaccounts", "", s.copies[object.ServiceAccount].Err()))
 }
 
 // Alive reports whether the caches hold the owner.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
@@ -145,7 +146,7 @@ func TrimPreStep(run *pipelinev1beta1.CustomRun) *pipelinev1beta1.CustomRun {
 	dispatch := DispatchOf(run)
 	trimmed := *run
 	trimmed.ManagedFields = nil
-	trimmed.Annotations = map[string]string{kueueconstants.PrebuiltWorkloadAnnotation: dispatch.Workload}
+	trimmed.Annotations = map[string]string{kueueconstants.PrebuiltWorkloadAnnotation: dispatch.Workload, keys.GitAuthSecret: run.Annotations[keys.GitAuthSecret]}
 	trimmed.Labels = map[string]string{pipeline.PipelineTaskLabelKey: run.Labels[pipeline.PipelineTaskLabelKey]}
 	if dispatch.Dispatched {
 		trimmed.Labels[kueue.MultiKueueOriginLabel] = dispatch.Origin

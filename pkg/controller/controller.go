@@ -1,0 +1,112 @@
+// Package controller wires the controller's parts together.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/clock"
+	"knative.dev/pkg/configmap"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/environment"
+	"knative.dev/pkg/injection"
+	"knative.dev/pkg/injection/sharedmain"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/signals"
+	"knative.dev/pkg/system"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/cluster"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
+)
+
+// component names our leases and our entry in config-logging.
+const component = "syncer"
+
+// defaults are variables that libraries read, and that the environment may still override.
+var defaults = map[string]string{
+	system.NamespaceEnvKey: "syncer-service",
+	// Knative would exit on anything older than the Kubernetes that it was built with.
+	"KUBERNETES_MIN_VERSION": "1.27.0",
+	// client-go would take 45 seconds to drop a connection whose packets go nowhere.
+	"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "10",
+	"HTTP2_PING_TIMEOUT_SECONDS":      "5",
+}
+
+// Main runs the controller until it gets a signal.
+func Main() {
+	for name, value := range defaults {
+		if err := os.Setenv(name, cmp.Or(os.Getenv(name), value)); err != nil {
+			log.Fatal(err)
+		}
+	}
+	var client environment.ClientConfig
+	client.InitFlags(flag.CommandLine)
+	showVersion := flag.Bool("version", false, "Print the version and exit.")
+	disableHA := flag.Bool("disable-ha", false, "Run without leader election. Only for a single replica.")
+	flag.Parse()
+	if *showVersion {
+		fmt.Println(version.String())
+		return
+	}
+	config, err := client.GetRESTConfig()
+	if err != nil {
+		log.Fatal("Cannot reach the hub. Outside a pod, set KUBECONFIG: ", err)
+	}
+	if config.UserAgent = hub.Component; config.QPS == 0 {
+		config.QPS = -1 // The number of workers bounds our requests.
+	}
+
+	ctx := sharedmain.WithHealthProbesDisabled(signals.NewContext())
+	if *disableHA {
+		ctx = sharedmain.WithHADisabled(ctx)
+	}
+	probes, err := serveProbes(ctx, cmp.Or(os.Getenv("PROBES_ADDRESS"), ":8080"))
+	if err != nil {
+		log.Fatal("Cannot serve the probes. Set PROBES_ADDRESS to a free address: ", err)
+	}
+	sharedmain.MainWithConfig(ctx, component, config, func(ctx context.Context, _ configmap.Watcher) *controller.Impl {
+		h, err := newHub(ctx)
+		if err != nil {
+			logging.FromContext(ctx).Fatalw("Cannot start", "error", err)
+		}
+		logging.FromContext(ctx).Infow("Starting", "version", version.String(), "hub", h.Name, "kueueNamespace", h.KueueNamespace)
+		tenants := hub.NewTenants(ctx, h)
+		impl := cluster.NewController(ctx, h, tenants, clock.RealClock{})
+		probes.hub.Store(h)
+		go h.Run(ctx)
+		go tenants.Run(ctx)
+		return impl
+	})
+}
+
+func newHub(ctx context.Context) (*hub.Hub, error) {
+	clients, err := hub.NewClients(injection.GetConfig(ctx))
+	if err != nil {
+		return nil, err
+	}
+	identity := hub.Identity{
+		Name:            strings.TrimSpace(os.Getenv("HUB_NAME")),
+		SystemNamespace: system.Namespace(),
+		KueueNamespace:  cmp.Or(strings.TrimSpace(os.Getenv("KUEUE_NAMESPACE")), kueueconfig.DefaultNamespace),
+	}
+	if problems := validation.IsValidLabelValue(identity.Name); len(problems) > 0 {
+		return nil, fmt.Errorf("HUB_NAME is %q, which cannot be a label's value: %s", identity.Name, problems[0])
+	}
+	if identity.Name == "" {
+		namespace, err := clients.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("HUB_NAME is not set, and its default cannot be read: %w", err)
+		}
+		identity.Name = string(namespace.UID)
+	}
+	return hub.New(ctx, identity, clients), nil
+}

@@ -1,0 +1,150 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"knative.dev/pkg/logging"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/rights"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+)
+
+const (
+	// statusPeriod is the least time between two writes of a Spoke.
+	statusPeriod = 5 * time.Second
+	// statusRefresh is how often an unchanged Spoke is read, in case someone has deleted or edited it.
+	statusRefresh = 2 * time.Minute
+	// rightsPeriod is how often rights are asked about while some are missing.
+	rightsPeriod = 15 * time.Second
+)
+
+// monitor shows one spoke's health, in its Spoke and in the gauges.
+type monitor struct {
+	hub            *hub.Hub
+	cluster        hub.Cluster
+	clock          clock.PassiveClock
+	credentialsEnd time.Time
+	// With a problem there is no client, and the three below are nil.
+	problem object.Note
+	spoke   *spoke.Spoke
+	courier *delivery.Courier
+	runs    *pipelinerun.Reconciler
+
+	missing  []string
+	reviewed time.Time
+}
+
+func (m *monitor) run(ctx context.Context) {
+	metrics.Spoke(m.cluster.Name).Observe(ctx, m.read)
+	logger := logging.FromContext(ctx)
+	var written v1alpha1.SpokeStatus
+	var writtenAt time.Time
+	var logged object.Note
+	var failed bool
+	for wait := time.Second; pause(ctx, wait); wait = statusPeriod {
+		m.reviewRights(ctx)
+		health := m.health()
+		if trouble := cmp.Or(health.unavailable, health.degraded); trouble != logged && ctx.Err() == nil {
+			logged = trouble
+			logger.Infow("The spoke's health has changed", "reason", cmp.Or(trouble.Reason, syncer.ReasonHealthy), "detail", trouble.Message)
+		}
+		status := m.status(health)
+		if equality.Semantic.DeepEqual(status, written) && m.clock.Since(writtenAt) < statusRefresh {
+			continue
+		}
+		err := m.hub.SetSpokeStatus(ctx, &m.cluster, status, m.clock.Now())
+		if err == nil {
+			written, writtenAt = status, m.clock.Now()
+		} else if !failed && ctx.Err() == nil {
+			logger.Warnw("Cannot write the Spoke's status", "error", err)
+		}
+		failed = err != nil
+	}
+}
+
+func (m *monitor) read() metrics.Reading {
+	reading := metrics.Reading{KubeconfigExpiry: m.credentialsEnd, Runs: m.hub.RunsOn(m.cluster.Name)}
+	if reading.Waiting = reading.Runs; m.spoke != nil {
+		reading.Reachable, reading.Copies = m.spoke.Serving() == nil, m.spoke.CopyCount()
+		reading.Waiting, reading.Expiries = m.runs.Waiting(), m.courier.Expiries()
+	}
+	return reading
+}
+
+// reviewRights asks once, and again only while there is a sign that something is missing.
+func (m *monitor) reviewRights(ctx context.Context) {
+	if m.spoke == nil {
+		return
+	}
+	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.troubles(), func(n object.Note) bool { return n.Reason == syncer.ReasonSpokeForbidden })
+	if reason := noteOf(m.spoke.Serving()).Reason; reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing ||
+		!m.reviewed.IsZero() && (!suspect || m.clock.Since(m.reviewed) < rightsPeriod) {
+		return
+	}
+	if missing, err := m.spoke.MissingRights(ctx, rights.Except(rights.Spoke(), rights.Provision)); err == nil {
+		m.missing, m.reviewed = rights.Strings(missing), m.clock.Now()
+	}
+}
+
+// troubles are what the spoke is refusing or failing to do now, in a steady order.
+func (m *monitor) troubles() []object.Note {
+	notes := m.courier.Failures()
+	slices.SortFunc(notes, func(a, b object.Note) int { return cmp.Compare(a.Message, b.Message) })
+	if note := noteOf(m.spoke.Whole()); note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
+		notes = slices.Insert(notes, 0, note)
+	}
+	return notes
+}
+
+func (m *monitor) health() health {
+	if m.spoke == nil {
+		return health{unavailable: m.problem}
+	}
+	_, unsettled := m.hub.SettingsProblem()
+	h := health{unavailable: cmp.Or(noteOf(m.hub.Fit()), noteOf(m.spoke.Serving())), degraded: noteOf(unsettled)}
+	if len(m.missing) > 0 {
+		h.degraded = object.Notef(syncer.ReasonSpokeForbidden, "Spoke %q does not let Kueue's identity %s. Bind the role in config/spoke/ to it.",
+			m.cluster.Name, object.Enumerate(m.missing))
+	} else if troubles := m.troubles(); len(troubles) > 0 {
+		h.degraded = troubles[0]
+	}
+	h.degraded = cmp.Or(h.degraded, credentialsWarning(m.cluster.Name, m.credentialsEnd, m.clock.Now(), m.hub.Settings().ExpiryWarning))
+	return h
+}
+
+func (m *monitor) status(h health) v1alpha1.SpokeStatus {
+	status := v1alpha1.SpokeStatus{
+		Conditions: h.conditions(), MissingRights: m.missing, Runs: int32(m.hub.RunsOn(m.cluster.Name)), //nolint:gosec // No hub holds 2³¹ runs.
+		RelatedObjects: []v1alpha1.ObjectReference{{Group: kueue.GroupVersion.Group, Resource: "multikueueclusters", Name: m.cluster.Name}},
+	}
+	if m.spoke != nil {
+		status.Copies = int32(m.spoke.CopyCount()) //nolint:gosec // Likewise.
+	}
+	if m.cluster.Secret != "" {
+		status.RelatedObjects = append(status.RelatedObjects, v1alpha1.ObjectReference{Resource: "secrets", Namespace: m.hub.KueueNamespace, Name: m.cluster.Secret})
+	}
+	if !m.credentialsEnd.IsZero() {
+		status.CredentialsExpire = new(metav1.NewTime(m.credentialsEnd.Truncate(time.Second)))
+	}
+	return status
+}
+
+func noteOf(err error) object.Note {
+	note, _ := errors.AsType[object.Note](err)
+	return note
+}

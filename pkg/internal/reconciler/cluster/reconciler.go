@@ -1,0 +1,154 @@
+// Package cluster is the one leader-elected controller. Its key is a MultiKueueCluster,
+// and to lead a key is to run that spoke's clients, caches and queues.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/reconciler"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// hubKey stands for the work that belongs to no spoke. No MultiKueueCluster can have this name.
+const hubKey = "_hub"
+
+// filePoll is how often a kubeconfig that is a file is read again.
+const filePoll = 5 * time.Second
+
+// Reconciler starts and stops sessions.
+type Reconciler struct {
+	reconciler.LeaderAwareFuncs
+	// life ends with the process. Knative gives each pass a context that never ends.
+	life    context.Context
+	hub     *hub.Hub
+	tenants *hub.Tenants
+	clock   clock.PassiveClock
+
+	mu       sync.Mutex
+	sessions map[string]*session
+}
+
+// session is the running work of one key.
+type session struct {
+	access
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+// NewController makes the controller. The caller runs the Hub and the Tenants.
+func NewController(ctx context.Context, h *hub.Hub, tenants *hub.Tenants, clock clock.PassiveClock) *controller.Impl {
+	r := &Reconciler{life: ctx, hub: h, tenants: tenants, clock: clock, sessions: map[string]*session{}}
+	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
+	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
+		for _, key := range r.keys() {
+			enqueue(bucket, key)
+		}
+		return nil
+	}
+	r.DemoteFunc = r.demote
+	h.Subscribe(ctx, func(change hub.Change) {
+		if change.All {
+			for _, key := range r.keys() {
+				impl.EnqueueKey(key)
+			}
+		} else if change.Namespace == h.KueueNamespace && change.Source.Kind == object.Secret {
+			for _, cluster := range h.Clusters.List("") {
+				if cluster.Secret == change.Source.Name {
+					impl.EnqueueKey(types.NamespacedName{Name: cluster.Name})
+				}
+			}
+		}
+	})
+	return impl
+}
+
+func (r *Reconciler) keys() []types.NamespacedName {
+	keys := append(r.hub.Clusters.Keys(), types.NamespacedName{Name: hubKey})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name := range r.sessions {
+		keys = append(keys, types.NamespacedName{Name: name})
+	}
+	return keys
+}
+
+// demote cancels the requests in flight. Knative would let the queues drain.
+func (r *Reconciler) demote(bucket reconciler.Bucket) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range slices.Collect(maps.Keys(r.sessions)) {
+		if bucket.Has(types.NamespacedName{Name: name}) {
+			r.sessions[name].stop()
+			delete(r.sessions, name)
+		}
+	}
+}
+
+// Reconcile sees that a key that this replica leads has a session with its present kubeconfig.
+func (r *Reconciler) Reconcile(_ context.Context, name string) error {
+	if !r.IsLeaderFor(types.NamespacedName{Name: name}) {
+		return controller.NewSkipKey(name)
+	}
+	r.mu.Lock()
+	current := r.sessions[name]
+	r.mu.Unlock()
+
+	cluster := r.hub.Clusters.Get("", name)
+	switch {
+	case name == hubKey && current == nil:
+		r.replace(name, nil, access{}, r.runHub)
+		return nil
+	case name == hubKey, errors.Is(r.hub.Err(), mirror.ErrSyncing):
+		return nil
+	case cluster == nil:
+		r.replace(name, current, access{}, nil)
+		return nil
+	}
+	now := r.access(cluster, current)
+	unreadable := now.problem.Reason == syncer.ReasonHubUnreadable
+	switch {
+	case current != nil && now.sameAs(current.access):
+		current.version = now.version
+	case current == nil || !unreadable:
+		r.replace(name, current, now, func(ctx context.Context) { r.runSpoke(ctx, now) })
+	}
+	if cluster.Path != "" || unreadable {
+		return controller.NewRequeueAfter(filePoll)
+	}
+	return nil
+}
+
+// replace ends a session, and only then starts the next, if there is one.
+func (r *Reconciler) replace(name string, current *session, with access, run func(context.Context)) {
+	if current != nil {
+		current.stop()
+		<-current.done
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.sessions, name)
+	// A demotion takes the bucket before it takes this lock, so none can be missed.
+	if run == nil || !r.IsLeaderFor(types.NamespacedName{Name: name}) {
+		return
+	}
+	ctx, stop := context.WithCancel(r.life)
+	next := &session{access: with, stop: stop, done: make(chan struct{})}
+	r.sessions[name] = next
+	go func() {
+		defer close(next.done)
+		run(ctx)
+	}()
+}
