@@ -1,0 +1,136 @@
+package object_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+var (
+	named   = metav1.ObjectMeta{Namespace: "team", Name: "a", Labels: map[string]string{"k": "v"}}
+	account = &corev1.ServiceAccount{
+		ObjectMeta: named, AutomountServiceAccountToken: new(false),
+		Secrets: []corev1.ObjectReference{{Name: "git"}}, ImagePullSecrets: []corev1.LocalObjectReference{{Name: "pull"}},
+	}
+)
+
+func TestFromLosesNothing(t *testing.T) {
+	for resource, typed := range map[string]runtime.Object{
+		"secrets":         &corev1.Secret{ObjectMeta: named, Type: corev1.SecretTypeTLS, Immutable: new(true), Data: map[string][]byte{"k": {0}}},
+		"configmaps":      &corev1.ConfigMap{ObjectMeta: named, Data: map[string]string{"t": "x"}, BinaryData: map[string][]byte{"b": {1}}},
+		"serviceaccounts": account,
+	} {
+		o := object.From(typed)
+		if got := o.Typed(); !reflect.DeepEqual(got, typed) {
+			t.Errorf("got %v, want %v", got, typed)
+		}
+		if key := o.Key(); key.Namespace != "team" || key.Name != "a" || key.Kind.Resource() != resource {
+			t.Errorf("the key of one of the %s is %#v", resource, key)
+		}
+	}
+	if o := object.From(&corev1.Pod{}); o != nil {
+		t.Errorf("a Pod gave %v", o)
+	}
+}
+
+func TestFromDropsManagedFieldsFromItsResultOnly(t *testing.T) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl"}}}}
+	if o := object.From(secret); o.ManagedFields != nil || len(secret.ManagedFields) != 1 {
+		t.Errorf("the result has %v and the Secret %v", o.ManagedFields, secret.ManagedFields)
+	}
+}
+
+func TestFormattingShowsNoValue(t *testing.T) {
+	o := object.From(&corev1.Secret{ObjectMeta: named, Data: map[string][]byte{"token": []byte("hunter2")}})
+	for _, format := range []string{"%v", "%+v", "%#v", "%s", "%q"} {
+		for _, argument := range []any{o, *o, []*object.Object{o}} {
+			if text := fmt.Sprintf(format, argument); strings.Contains(text, "token") {
+				t.Errorf("%s of a %T shows the data", format, argument)
+			}
+		}
+	}
+}
+
+func TestSameData(t *testing.T) {
+	for name, test := range map[string]struct {
+		a, b object.Object
+		same bool
+	}{
+		"nil and empty":      {b: object.Object{Data: map[string][]byte{}, Text: map[string]string{}}, same: true},
+		"nil and empty item": {object.Object{Data: map[string][]byte{"k": nil}}, object.Object{Data: map[string][]byte{"k": {}}}, true},
+		"other metadata":     {b: object.Object{ObjectMeta: named, Immutable: true}, same: true},
+		"other type":         {b: object.Object{Type: corev1.SecretTypeTLS}},
+		"a further key":      {b: object.Object{Data: map[string][]byte{"k": nil}}},
+		"other value":        {object.Object{Data: map[string][]byte{"k": {1}}}, object.Object{Data: map[string][]byte{"k": {2}}}, false},
+		"other text":         {object.Object{Text: map[string]string{"k": "x"}}, object.Object{Text: map[string]string{"k": "y"}}, false},
+	} {
+		if test.a.SameData(&test.b) != test.same || test.b.SameData(&test.a) != test.same {
+			t.Errorf("%s: want %t both ways", name, test.same)
+		}
+	}
+}
+
+func TestLinksKeepTheirField(t *testing.T) {
+	if got, want := object.From(account).Links(), []object.Link{{Name: "git"}, {Name: "pull", Pull: true}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestIDsSortByKindThenName(t *testing.T) {
+	want := []object.ID{{Kind: object.ConfigMap, Name: "z"}, {Kind: object.Secret, Name: "a"}, {Kind: object.Secret, Name: "b"}}
+	if got := slices.SortedFunc(slices.Values([]object.ID{want[2], want[0], want[1]}), object.ID.Compare); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestUsersTextStaysShortAndPrintable(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	pieces := []string{"a", "é", "語", "🔑", "\n", "\x1b[2J", "%s", `"`, "\u202e"}
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	for range 2000 {
+		var text string
+		for range random.IntN(100) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		limit := 3 + random.IntN(100)
+		short := object.Shorten(text, limit)
+		kept, marked := strings.CutSuffix(short, "…")
+		if len(short) > limit || !utf8.ValidString(short) || !strings.HasPrefix(text, kept) || marked != (len(text) > limit) {
+			t.Fatalf("Shorten(%q, %d) = %q", text, limit, short)
+		}
+		if quoted := object.Quote(text); len(quoted) > 400 || strings.ContainsFunc(quoted, unprintable) {
+			t.Fatalf("Quote(%q) = %s", text, quoted)
+		}
+		if id := (object.ID{Kind: object.Secret, Name: text}).String(); strings.ContainsFunc(id, unprintable) {
+			t.Fatalf("an ID prints as %q", id)
+		}
+	}
+}
+
+func TestLongListsAreCounted(t *testing.T) {
+	notes := slices.Repeat([]object.Note{object.Notef(syncer.ReasonDenied, "%s.", "100%d")}, 7)
+	notes[0].Reason = syncer.ReasonConflict
+	if got := object.Join(notes[:2]); got != (object.Note{Reason: syncer.ReasonConflict, Message: "100%d. 100%d."}) {
+		t.Errorf("two notes join as %+v", got)
+	}
+	if got := object.Join(notes).Message; strings.Count(got, "100%d.") != 5 || !strings.Contains(got, "2 more") {
+		t.Errorf("seven notes join as %q", got)
+	}
+	for count, want := range map[int]string{2: "a, b", 10: "a, b, c, d, e, f, g, h, i, j", 12: "a, b, c, d, e, f, g, h, i, j and 2 more"} {
+		if got := object.Enumerate(strings.Split("abcdefghijkl", "")[:count]); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
