@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,9 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// fault serves the requests that match in its own way, or stalls them if it has none.
+// fault edits the requests that match, or serves them in its own way, or else stalls them.
 type fault struct {
 	match   Match
+	edit    func(*url.URL)
 	instead http.HandlerFunc
 	ended   chan struct{}
 }
@@ -22,8 +24,8 @@ type fault struct {
 // frozen is a stall that never ends.
 var frozen = &fault{}
 
-func (p *Proxy) inject(match Match, instead http.HandlerFunc) (end func()) {
-	f := &fault{match: match, instead: instead, ended: make(chan struct{})}
+func (p *Proxy) inject(f *fault) (end func()) {
+	f.ended = make(chan struct{})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.faults = append(p.faults, f)
@@ -40,7 +42,7 @@ func (p *Proxy) Delay(roundTrip time.Duration) { p.network.oneWay.Store(int64(ro
 
 // Hang stalls the requests that match, open and new, while their connections stay
 // healthy. At the end they go on, if their clients are still waiting.
-func (p *Proxy) Hang(match Match) (end func()) { return p.inject(match, nil) }
+func (p *Proxy) Hang(match Match) (end func()) { return p.inject(&fault{match: match}) }
 
 // Freeze stalls for good the requests that match and are open now, and counts them.
 // They get no more bytes and do not close. New ones are served.
@@ -60,23 +62,28 @@ func (p *Proxy) Freeze(match Match) (count int) {
 // functions of k8s.io/apimachinery/pkg/api/errors make a status.
 func (p *Proxy) Answer(match Match, status metav1.Status) (end func()) {
 	status.APIVersion, status.Kind, status.Status = "v1", "Status", metav1.StatusFailure
-	return p.inject(match, func(w http.ResponseWriter, _ *http.Request) {
+	return p.inject(&fault{match: match, instead: func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
 		}
 		w.WriteHeader(int(status.Code))
 		_ = json.NewEncoder(w).Encode(status)
-	})
+	}})
 }
 
 // LoseAnswers forwards new requests that match, and then breaks them off: the write
 // is made, and the client cannot know it. It is not for watches.
 func (p *Proxy) LoseAnswers(match Match) (end func()) {
-	return p.inject(match, func(_ http.ResponseWriter, r *http.Request) {
+	return p.inject(&fault{match: match, instead: func(_ http.ResponseWriter, r *http.Request) {
 		p.forward.ServeHTTP(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)
-	})
+	}})
+}
+
+// Rewrite edits the URL of new requests that match. They are recorded as they came.
+func (p *Proxy) Rewrite(match Match, edit func(*url.URL)) (end func()) {
+	return p.inject(&fault{match: match, edit: edit})
 }
 
 // Cut closes every connection, and until the end closes each new one.

@@ -120,6 +120,11 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	p.requests = append(p.requests, e.request)
 	p.open[e] = struct{}{}
+	for _, f := range p.faults {
+		if f.edit != nil && f.match(*e.request) {
+			f.edit(r.URL)
+		}
+	}
 	p.mu.Unlock()
 	defer func() {
 		// A stalled answer does not end either.
@@ -164,7 +169,7 @@ func (e *exchange) fault(kind func(*fault) bool) *fault {
 // await returns once nothing stalls the exchange, or with an error once the client has left.
 func (e *exchange) await() error {
 	for e.client.Err() == nil {
-		stall := e.fault(func(f *fault) bool { return f.instead == nil })
+		stall := e.fault(func(f *fault) bool { return f.instead == nil && f.edit == nil })
 		if stall == nil {
 			return nil
 		}

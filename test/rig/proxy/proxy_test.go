@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -207,6 +208,16 @@ func TestAnswerStandsInForTheServer(t *testing.T) {
 	}
 	end()
 	b.mustGet(t)
+}
+
+func TestRewriteChangesWhatIsForwarded(t *testing.T) {
+	b := newBench(t)
+	w := b.watch(t)
+	b.Rewrite(proxy.Watches, func(u *url.URL) { u.RawQuery = "" })
+	// The server takes the new watch for a get, and ends it. The old one goes on.
+	expect(t, b.watch(t), "end")
+	b.events <- struct{}{}
+	expect(t, w, "event")
 }
 
 func TestLostAnswerWasServed(t *testing.T) {

@@ -1,0 +1,64 @@
+package faults_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
+)
+
+// A copy with enough owners serves a new run without a write. During an outage the owners
+// may all go, and the copy with them.
+func TestPreStepDoesNotPassOnWhatWasThereBeforeAnOutage(t *testing.T) {
+	w := newWorld(t)
+	s := &soak{fleet: w.newFleet(), random: rand.New(rand.NewPCG(1, 0))}
+	here := s.spokes[0]
+	var shared []string
+	for i := range 8 {
+		shared = append(shared, w.create(clusters.Hub, newSecret(fmt.Sprint("shared-", i), "")).Name)
+	}
+	startRuns := func() {
+		for range 6 {
+			run := s.newLiveRun(shared, withoutGitAuth)
+			s.place(run, here)
+			s.startPreStep(run)
+		}
+	}
+	r := w.start()
+	startRuns()
+	w.eventually(s.settled)
+
+	for _, path := range []*proxy.Proxy{here.Proxy, r.hub} {
+		blind := path.Answer(proxy.Verb("list", "watch").And(proxy.Resource("workloads")), internalError)
+		path.Cut()()
+		w.eventually(told(s.live[0].Run, map[*proxy.Proxy]syncer.Reason{here.Proxy: syncer.ReasonSpokeError, r.hub: syncer.ReasonHubUnreadable}[path]))
+		for _, run := range s.live {
+			w.must(run.Finish(w.ctx, here.cluster))
+		}
+		s.live = nil
+		w.eventually(s.settled)
+		startRuns()
+
+		endHang := here.Hang(secretWrites)
+		back := time.Now()
+		blind()
+		w.eventually(here.isSent(secretWrites.And(proxy.Since(back))))
+		w.consistently(time.Second, func(ctx context.Context) (err error) {
+			for _, run := range s.live {
+				err = errors.Join(err, preStepIs(here, run.Run, corev1.ConditionUnknown)(ctx))
+			}
+			return err
+		})
+		endHang()
+		w.eventually(s.settled)
+	}
+	w.must(rig.Eventually(w.ctx, slack, s.history.check))
+}
