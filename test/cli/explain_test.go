@@ -10,6 +10,7 @@ import (
 
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -194,6 +195,15 @@ func TestExplainNamesATaskThatDoesNotWait(t *testing.T) {
 	s.AddPreStep().PipelineRun.Spec.PipelineSpec.Tasks[1].RunAfter = nil
 	s.dispatch()
 	s.explain(names(finding{Severity: "Warning", Reason: "PreStepNotAwaited", Message: `Task "clone"`, Fix: "runAfter: [secrets]"}))
+}
+
+func TestExplainNamesWhatAPreStepFailedOn(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.AddPreStep(tektonv1.Param{Name: "secrets", Value: *tektonv1.NewStructuredValues("$(tasks.choose.results.name)")})
+	s.dispatch()
+	must(t, errOf(s.CreatePreStep(t.Context(), spoke, func(run *tektonv1beta1.CustomRun) { run.Spec.Params[0].Value.StringVal = "prod" })))
+	s.explain(allOf(at("Placed", "is there, with the reason NotAllowed"), names(finding{Severity: "Problem", Reason: "NotAllowed", Message: `Secret "prod"`, Fix: `"pu*, prod"`})))
 }
 
 func TestExplainServesAUserWithFewRights(t *testing.T) {

@@ -38,5 +38,10 @@ func (v *visit) status(ctx context.Context, c *check, cluster *kueue.MultiKueueC
 		earlier[i].Severity = finding.Unchecked
 		earlier[i].Fix = "The controller last found it available, so the fault may lie between this machine and the spoke. Run doctor from the hub's network."
 	}
+	// Of a spoke that was not checked from here, the controller's findings are all there is.
+	if degraded := meta.FindStatusCondition(spoke.Status.Conditions, syncerv1alpha1.ConditionDegraded); !v.answers && degraded != nil && degraded.Status == metav1.ConditionTrue &&
+		!slices.ContainsFunc(earlier, func(f Finding) bool { return string(f.Reason) == degraded.Reason }) {
+		c.addNote(finding.Warning, object.Notef(syncer.Reason(degraded.Reason), "The controller reports: %s", degraded.Message))
+	}
 	return fmt.Sprintf("The controller last reported it available. Runs: %d. Copies: %d.", spoke.Status.Runs, spoke.Status.Copies)
 }

@@ -132,11 +132,13 @@ func TestPreStepsThatGainNothing(t *testing.T) {
 		"waits for a result": {spec: "tasks: [" + preStep + ", {name: a, params: [{name: p, value: $(tasks.sync.results.cluster)}]}]"},
 		"only the first task is named": {spec: "tasks: [" + preStep + ", {name: a}, {name: b, runAfter: [a]}]",
 			want: []string{`PreStepNotAwaited Task "a" does not wait for the pre-step "sync", so it may start before its copies arrive. Give it runAfter: [sync].`}},
-		"wrong way round": {spec: "tasks: [{name: a}, " + strings.Replace(preStep, "sync,", "sync, runAfter: [a],", 1) + "]", want: []string{"turn that order round"}},
-		"under finally":   {spec: "tasks: [{name: a}], finally: [" + preStep + "]", want: []string{"is under finally"}},
-		"wrong kind":      {spec: "tasks: [" + strings.Replace(preStep, "SecretSync", "SecretsSync", 1) + "]", want: []string{"PreStepMisspelt"}},
-		"wrong version":   {spec: "tasks: [" + strings.Replace(preStep, "v1alpha1", "v1", 1) + "]", want: []string{"PreStepMisspelt"}},
-		"no apiVersion":   {spec: "tasks: [{name: sync, taskRef: {kind: SecretSync}}]", want: []string{"PreStepMisspelt"}},
+		"wrong way round":     {spec: "tasks: [{name: a}, " + strings.Replace(preStep, "sync,", "sync, runAfter: [a],", 1) + "]", want: []string{"turn that order round"}},
+		"under finally":       {spec: "tasks: [{name: a}], finally: [" + preStep + "]", want: []string{"is under finally"}},
+		"mistyped param":      {spec: "tasks: [" + strings.Replace(preStep, "sync,", "sync, params: [{name: secret, value: [a]}],", 1) + "]", want: []string{"Problem InvalidRequest \"secret\" is not a param"}},
+		"variable in a param": {spec: "params: [{name: p, default: a}], tasks: [" + strings.Replace(preStep, "sync,", "sync, params: [{name: configmaps, value: [b, $(params.p)]}],", 1) + "]"},
+		"wrong kind":          {spec: "tasks: [" + strings.Replace(preStep, "SecretSync", "SecretsSync", 1) + "]", want: []string{"PreStepMisspelt"}},
+		"wrong version":       {spec: "tasks: [" + strings.Replace(preStep, "v1alpha1", "v1", 1) + "]", want: []string{"PreStepMisspelt"}},
+		"no apiVersion":       {spec: "tasks: [{name: sync, taskRef: {kind: SecretSync}}]", want: []string{"PreStepMisspelt"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report, err := explainText(t, pacRun("", "pipelineSpec: {"+tc.spec+"}"), FileOptions{})

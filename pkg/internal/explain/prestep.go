@@ -1,15 +1,18 @@
 package explain
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 )
 
@@ -33,8 +36,10 @@ func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
 		return
 	}
 	for _, task := range slices.Concat(spec.Tasks, spec.Finally) {
-		apiVersion, kind := typeOf(&task)
-		if !isPreStep(task) && (strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName)) {
+		if isPreStep(task) {
+			_, err := customrun.Requests(customRunOf(&task))
+			r.addInvalid(err)
+		} else if apiVersion, kind := typeOf(&task); strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName) {
 			r.add(finding.Problem, finding.ReasonPreStepMisspelt,
 				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.", object.Quote(task.Name), object.Quote(apiVersion), object.Quote(kind)),
 				fmt.Sprintf("Write taskRef: {apiVersion: %s, kind: %s}.", syncer.PreStepAPIVersion, syncer.PreStepKind))
@@ -46,6 +51,27 @@ func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
 		r.add(finding.Warning, finding.ReasonPreStepNotAwaited,
 			fmt.Sprintf("The pre-step %s is under finally, so no task waits for it.", object.Quote(spec.Finally[last].Name)),
 			"Move it under tasks, and name it in the runAfter of each first task.")
+	}
+}
+
+// customRunOf gives what Tekton will make of a pre-step, less the values that hold variables.
+func customRunOf(task *pipelinev1.PipelineTask) *pipelinev1beta1.CustomRun {
+	run := &pipelinev1beta1.CustomRun{}
+	if task.TaskSpec != nil {
+		run.Spec.CustomSpec = &pipelinev1beta1.EmbeddedCustomRunSpec{Spec: task.TaskSpec.Spec}
+	}
+	for _, param := range task.Params {
+		values := slices.DeleteFunc(append([]string{param.Value.StringVal}, param.Value.ArrayVal...), func(value string) bool { return strings.Contains(value, "$(") })
+		run.Spec.Params = append(run.Spec.Params, pipelinev1beta1.Param{
+			Name: param.Name, Value: pipelinev1beta1.ParamValue{Type: pipelinev1beta1.ParamType(param.Value.Type), ArrayVal: values}})
+	}
+	return run
+}
+
+// addInvalid takes the controller's complaint about a pre-step's params, if there is one and it is new.
+func (r *Run) addInvalid(err error) {
+	if note, invalid := errors.AsType[object.Note](err); invalid && !slices.Contains(r.Findings, fromNote(finding.Problem, note)) {
+		r.addNotes(finding.Problem, note)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 )
 
@@ -34,8 +34,8 @@ func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, r
 	if s.workload != nil {
 		owners = append(owners, s.workload.Owner())
 	}
-	p := plan.For(snapshot, &run, s.requests(cmp.Or(run.Resolved, &run.Spec)), s.name)
 	r := &Run{}
+	p := plan.For(snapshot, &run, s.requests(cmp.Or(run.Resolved, &run.Spec), r), s.name)
 	r.addPlan(p, known)
 
 	onSpoke, cancel := context.WithTimeout(ctx, q.SpokeTimeout)
@@ -106,18 +106,22 @@ func (q *inquiry) readSource(ctx context.Context, o *Object, facts *delivery.Fac
 	return !q.unread(err, fmt.Sprintf("get %s", o.ID), "it was not compared with the spoke's")
 }
 
-// requests gives what the pre-steps ask for. Those that have started know their params' values.
-func (s *sight) requests(found *refs.Found) []refs.Ref {
-	started := &pipelinev1.PipelineSpec{}
-	for _, preStep := range s.preSteps {
-		task := pipelinev1.PipelineTask{Name: preStep.Name, TaskRef: &pipelinev1.TaskRef{APIVersion: syncer.PreStepAPIVersion, Kind: syncer.PreStepKind}}
-		for _, param := range preStep.Spec.Params {
-			task.Params = append(task.Params, pipelinev1.Param{Name: param.Name, Value: pipelinev1.ParamValue{
-				Type: pipelinev1.ParamType(param.Value.Type), StringVal: param.Value.StringVal, ArrayVal: param.Value.ArrayVal}})
-		}
-		started.Tasks = append(started.Tasks, task)
+// requests gives what the pre-steps ask for. Until one has started, the spec has to tell.
+func (s *sight) requests(found *refs.Found, r *Run) []refs.Ref {
+	if len(s.preSteps) == 0 {
+		return found.Requests
 	}
-	return append(found.Requests, refs.Find(&pipelinev1.PipelineRun{Spec: pipelinev1.PipelineRunSpec{PipelineSpec: started}}).Requests...)
+	var requests []refs.Ref
+	for _, preStep := range s.preSteps {
+		own, err := customrun.Requests(preStep)
+		r.addInvalid(err)
+		// A failed one no longer holds anything up, but what it failed on is the cause that the user is after.
+		for i := range own {
+			own[i].Optional = preStep.IsSuccessful()
+		}
+		requests = append(requests, own...)
+	}
+	return requests
 }
 
 func (r *Run) copies() (count int) {

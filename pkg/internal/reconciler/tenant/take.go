@@ -51,7 +51,7 @@ func (p *pass) takeOne(ctx context.Context, step provision.Step) error {
 				p.writes.Allow()
 			}
 			p.wrote, p.restored = true, false
-			logging.FromContext(ctx).Infow("audit", "action", step.Verb, "spoke", p.spoke.Name, "namespace", p.namespace, "kind", f.Kind, "name", f.Name)
+			logging.FromContext(ctx).Infow("audit", "action", step.Verb, "namespace", p.namespace, "kind", f.Kind, "name", f.Name)
 			return nil
 		case !errors.Is(err, spoke.ErrExists) || f.Kind == provision.Namespace || f.Kind == provision.LocalQueue:
 			return err
