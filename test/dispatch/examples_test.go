@@ -30,10 +30,10 @@ func (n tenant) clonesWithItsSecret(run *rig.Run, hasPreStep bool) *rig.Cluster 
 		if !preStep.IsSuccessful() {
 			n.Fatalf("the clone started with the pre-step at %v", preStep.Status.Conditions)
 		}
-		n.must(n.holds(spoke, "secrets/"+run.Secret.Name)(n.Context()))
+		n.must(spoke.Holds(n.namespace, "secrets/"+run.Secret.Name)(n.Context()))
 	}
-	n.eventually(n.holds(spoke, "secrets/"+run.Secret.Name))
-	n.eventually(told(run, syncer.ReasonDelivered))
+	n.eventually(spoke.Holds(n.namespace, "secrets/"+run.Secret.Name))
+	n.eventually(run.Told(syncer.ReasonDelivered))
 
 	pods, err := spoke.Kube.CoreV1().Pods(n.namespace).List(n.Context(), metav1.ListOptions{})
 	n.must(err)
@@ -64,7 +64,7 @@ func TestExampleRuns(t *testing.T) {
 			spoke := n.clonesWithItsSecret(run, hasPreStep)
 			n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
 			n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful)
-			n.eventually(n.holds(spoke))
+			n.eventually(spoke.Holds(n.namespace))
 		})
 	}
 }

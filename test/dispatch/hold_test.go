@@ -89,7 +89,7 @@ func TestNoHeldRunStartsBeforeItsCopies(t *testing.T) {
 
 	started := 0
 	for _, spoke := range clusters.Spokes {
-		n.eventually(n.holds(spoke))
+		n.eventually(spoke.Holds(n.namespace))
 		copies := secrets[spoke]()
 		made, removed, born := copies.revisions(n, watch.Added), copies.revisions(n, watch.Deleted), twins[spoke].revisions(n, watch.Added)
 		before := func(revisions []int, moment int) int {
@@ -183,7 +183,7 @@ func (n tenant) endsUnserved(run *rig.Run, reason syncer.Reason, words ...string
 	run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
 	n.must(run.SetQueue(rig.HeldQueue).Create(n.Context()))
 	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled, tektonv1.PipelineRunReason(reason))
-	n.eventually(told(run, reason, words...))
+	n.eventually(run.Told(reason, words...))
 
 	atRest := func(ctx context.Context) error {
 		workload, err := run.WorkloadOn(ctx, clusters.Hub)
@@ -196,7 +196,7 @@ func (n tenant) endsUnserved(run *rig.Run, reason syncer.Reason, words ...string
 				return fmt.Errorf("%s got the Workload %d times, and lost it %d times", spoke.Name, made, gone)
 			}
 			dispatches += len(twins[i].versions(watch.Added))
-			err = errors.Join(err, n.holds(spoke)(ctx))
+			err = errors.Join(err, spoke.Holds(n.namespace)(ctx))
 		}
 		if dispatches > 1 {
 			return fmt.Errorf("%d twins were created", dispatches)

@@ -41,7 +41,7 @@ func runTests(m *testing.M) (err error) {
 	if controller, err = clusters.StartController(ctx, rig.ControllerOptions{}); err != nil {
 		return err
 	}
-	leaks, err := watchForLeaks(ctx)
+	leaks, err := clusters.WatchForLeaks(ctx)
 	if err != nil {
 		return err
 	}

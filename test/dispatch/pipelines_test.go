@@ -59,7 +59,7 @@ func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(sp
 	n.awaitPod(run, chosen, lastTask)
 
 	objects = append(objects, "secrets/"+run.Secret.Name)
-	n.must(n.holds(chosen, objects...)(ctx))
+	n.must(chosen.Holds(n.namespace, objects...)(ctx))
 	var secrets []string
 	for _, object := range objects {
 		if name, isSecret := strings.CutPrefix(object, "secrets/"); isSecret {
@@ -79,7 +79,7 @@ func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(sp
 	n.must(chosen.FinishPods(ctx, n.namespace, run.Name))
 	n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful, tektonv1.PipelineRunReasonCompleted)
 	for spoke, upToDate := range histories {
-		n.eventually(n.holds(spoke))
+		n.eventually(spoke.Holds(n.namespace))
 		if diff := cmp.Diff(map[*rig.Cluster][]string{chosen: secrets}[spoke], upToDate().names()); diff != "" {
 			n.Errorf("the Secrets that %s ever had:\n%s", spoke.Name, diff)
 		}
@@ -91,7 +91,7 @@ func TestInlinePipeline(t *testing.T) {
 	n := newTenant(t)
 	run := n.loadExample(inlineExample)
 	n.runsWithExactly(run, "push", func(spoke *rig.Cluster) {
-		n.eventually(told(run, syncer.ReasonNotAllowed, `Secret "release-key"`,
+		n.eventually(run.Told(syncer.ReasonNotAllowed, `Secret "release-key"`,
 			`syncer.tekton.dev/allow-secrets: "registry-pull, registry-push, test-*, release-key" on Repository "app"`))
 		preStep, err := run.PreStepOn(t.Context(), spoke)
 		n.must(err)
@@ -113,7 +113,7 @@ func TestKonfluxPipeline(t *testing.T) {
 	run.PipelineRun.Spec.Params = tektonv1.Params{{Name: "catalog", Value: *tektonv1.NewStructuredValues(n.serveCatalog(slices.Concat(spec.Tasks, spec.Finally)))}}
 
 	n.runsWithExactly(run, "show-sbom", func(spoke *rig.Cluster) {
-		n.eventually(told(run, syncer.ReasonNotInspected, "defined elsewhere: 18"))
+		n.eventually(run.Told(syncer.ReasonNotInspected, "defined elsewhere: 18"))
 		pods, err := spoke.Kube.CoreV1().Pods(n.namespace).List(t.Context(), metav1.ListOptions{})
 		n.must(err)
 		if len(pods.Items) != 18 {

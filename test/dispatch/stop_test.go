@@ -40,7 +40,7 @@ func (n tenant) start(run *rig.Run) *rig.Cluster {
 	n.must(run.Submit(n.Context()))
 	spoke := n.awaitSpoke(run)
 	n.awaitPod(run, spoke, "clone")
-	n.eventually(n.holds(spoke, "secrets/notify", "secrets/"+run.Secret.Name))
+	n.eventually(spoke.Holds(n.namespace, "secrets/notify", "secrets/"+run.Secret.Name))
 	return spoke
 }
 
@@ -48,7 +48,7 @@ func (n tenant) start(run *rig.Run) *rig.Cluster {
 func (n tenant) runsFinally(run *rig.Run, spoke *rig.Cluster) {
 	n.Helper()
 	n.awaitPod(run, spoke, "report")
-	n.consistently(n.holds(spoke, "secrets/notify", "secrets/"+run.Secret.Name))
+	n.consistently(spoke.Holds(n.namespace, "secrets/notify", "secrets/"+run.Secret.Name))
 	n.must(spoke.FinishPods(n.Context(), n.namespace, run.Name))
 }
 
@@ -101,8 +101,8 @@ func TestAStopActsOnTheTwin(t *testing.T) {
 				n.runsFinally(run, spoke)
 			}
 			n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
-			n.eventually(told(run, syncer.ReasonCancelForwarded, string(stop)))
-			n.eventually(n.holds(spoke))
+			n.eventually(run.Told(syncer.ReasonCancelForwarded, string(stop)))
+			n.eventually(spoke.Holds(n.namespace))
 			n.eventually(func(context.Context) error {
 				got := map[string]bool{}
 				for _, task := range tasks[slices.Index(clusters.Spokes, spoke)].versions() {
@@ -131,7 +131,7 @@ func TestCancelBeforeDispatch(t *testing.T) {
 			n.Errorf("tasks were started: %v", ended.Status.ChildReferences)
 		}
 		for _, spoke := range clusters.Spokes {
-			n.eventually(n.holds(spoke))
+			n.eventually(spoke.Holds(n.namespace))
 		}
 	}
 	t.Run("queued", func(t *testing.T) {
@@ -199,7 +199,7 @@ func TestAnEvictedRunKeepsItsSecretsForFinally(t *testing.T) {
 	n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
 	n.runsFinally(run, spoke)
 	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
-	n.eventually(n.holds(spoke))
+	n.eventually(spoke.Holds(n.namespace))
 	n.forwardedNothing(run)
 }
 

@@ -18,7 +18,6 @@ import (
 	"knative.dev/pkg/apis"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -126,43 +125,4 @@ func (n tenant) awaitPod(run *rig.Run, spoke *rig.Cluster, task string) {
 		}
 		return fmt.Errorf("task %s is not running: %v", task, twin.Status.Conditions)
 	})
-}
-
-// told passes if the hub run has an event with the reason, and all the words in its message.
-func told(run *rig.Run, reason syncer.Reason, words ...string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		events, err := run.Events(ctx)
-		if err != nil {
-			return err
-		}
-		var seen []string
-		for _, event := range events {
-			if event.Reason == string(reason) && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(event.Message, word) }) {
-				return nil
-			}
-			seen = append(seen, event.Reason+": "+event.Message)
-		}
-		return fmt.Errorf("run %s has no event %s with %q, only %q", run.Name, reason, words, seen)
-	}
-}
-
-// holds passes if the namespace on a spoke has these objects, and beside them only what Kubernetes puts in each.
-func (n tenant) holds(spoke *rig.Cluster, want ...string) func(context.Context) error {
-	want = slices.Sorted(slices.Values(append(want, "configmaps/kube-root-ca.crt", "serviceaccounts/default")))
-	return func(ctx context.Context) error {
-		var got []string
-		for _, resource := range []string{"configmaps", "secrets", "serviceaccounts"} {
-			list, err := spoke.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(n.namespace).List(ctx, metav1.ListOptions{})
-			if err != nil {
-				return err
-			}
-			for _, item := range list.Items {
-				got = append(got, resource+"/"+item.GetName())
-			}
-		}
-		if !slices.Equal(got, want) {
-			return fmt.Errorf("%s holds %q, not %q", spoke.Name, got, want)
-		}
-		return nil
-	}
 }

@@ -68,13 +68,13 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 			mend := test.refuse(w, s)
 			r := w.start()
 			run := w.sendGated(s)
-			w.eventually(told(run, reason, run.Secret.Name, s.name, test.says))
+			w.eventually(run.Told(reason, run.Secret.Name, s.name, test.says))
 			w.expectBackoff(s, secretWrites)
 			w.must(preStepIs(s, run, corev1.ConditionUnknown)(w.ctx))
 
 			preStep, preStepErr := run.PreStepOn(w.ctx, s.cluster)
 			status, statusErr := s.status(w.ctx)
-			metrics, err := r.metrics(w.ctx)
+			metrics, err := r.Metrics(w.ctx)
 			w.must(errors.Join(preStepErr, statusErr, err))
 			events := eventsOf(w.ctx, run)
 			w.expectNoValue("the reports", fmt.Sprint(preStep.Status, status.Status, metrics, events))
@@ -84,7 +84,7 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 
 			mend()
 			w.within(catchUp, time.Now(), "recovering", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue))
-			w.eventually(told(run, syncer.ReasonDelivered))
+			w.eventually(run.Told(syncer.ReasonDelivered))
 		})
 	}
 }
@@ -172,7 +172,7 @@ func TestRefusedListHasItsReasonBacksOffAndRecovers(t *testing.T) {
 			mend := refuse(s)
 			w.start()
 			run := w.sendGated(s)
-			w.eventually(told(run, reason, s.name), s.degraded(reason))
+			w.eventually(run.Told(reason, s.name), s.degraded(reason))
 			w.expectBackoff(s, proxy.Verb("list").And(proxy.Resource("pipelineruns")))
 			w.must(s.isNotSent(proxy.Writes)(w.ctx))
 
@@ -190,15 +190,15 @@ func TestNamespaceTerminatesAndGoesAndReturns(t *testing.T) {
 	// The controller goes on seeing the twin, as it does until the namespace's turn comes to lose it.
 	run := w.newRun()
 	w.must(errors.Join(run.Create(w.ctx), s.dispatch(w.ctx, run)))
-	w.eventually(told(run, syncer.ReasonSourceMissing))
+	w.eventually(run.Told(syncer.ReasonSourceMissing))
 	twins := proxy.Watches.And(proxy.Resource("pipelineruns", "workloads"))
 	endLag := s.Hang(twins)
 
 	w.must(s.cluster.Kube.CoreV1().Namespaces().Delete(w.ctx, w.namespace, metav1.DeleteOptions{}))
 	w.must(run.CreateSecret(w.ctx))
-	w.eventually(told(run, syncer.ReasonNamespaceTerminating, w.namespace, s.name))
+	w.eventually(run.Told(syncer.ReasonNamespaceTerminating, w.namespace, s.name))
 	w.expectBackoff(s, secretWrites)
-	w.eventually(told(run, syncer.ReasonNamespaceMissing, w.namespace, s.name))
+	w.eventually(run.Told(syncer.ReasonNamespaceMissing, w.namespace, s.name))
 	endLag()
 
 	w.must(errors.Join(s.cluster.CreateNamespace(w.ctx, w.namespace), run.Reserve(w.ctx, s.cluster), run.CreateTwin(w.ctx, s.cluster)))

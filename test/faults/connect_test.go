@@ -30,7 +30,7 @@ func TestRevokedCredentialsAreReplaced(t *testing.T) {
 	w.must(s.cluster.Kube.CoreV1().ServiceAccounts(rig.KueueNamespace).Delete(w.ctx, s.name, metav1.DeleteOptions{}))
 	w.eventually(s.degraded(syncer.ReasonSpokeUnauthorized))
 	run := w.sendRun(s)
-	w.eventually(told(run, syncer.ReasonSpokeUnauthorized, s.name))
+	w.eventually(run.Told(syncer.ReasonSpokeUnauthorized, s.name))
 
 	replaced := time.Now()
 	w.register(s, w.identity(s, rig.SpokeRole))
@@ -46,11 +46,11 @@ func TestKubeconfigArrivesLateOrBroken(t *testing.T) {
 	w.register(s, nil)
 	run := w.sendRun(s)
 	w.start()
-	w.eventually(told(run, syncer.ReasonKubeconfigMissing, s.name, rig.KueueNamespace), s.degraded(syncer.ReasonKubeconfigMissing))
+	w.eventually(run.Told(syncer.ReasonKubeconfigMissing, s.name, rig.KueueNamespace), s.degraded(syncer.ReasonKubeconfigMissing))
 	w.eventually(w.delivered(other, w.sendRun(other)))
 
 	w.register(s, []byte("users: ["+rig.TokenPrefix))
-	w.eventually(told(run, syncer.ReasonKubeconfigInvalid, s.name), s.degraded(syncer.ReasonKubeconfigInvalid))
+	w.eventually(run.Told(syncer.ReasonKubeconfigInvalid, s.name), s.degraded(syncer.ReasonKubeconfigInvalid))
 	w.expectNoValue("the events", fmt.Sprint(eventsOf(w.ctx, run)))
 
 	w.register(s, w.identity(s, rig.SpokeRole))
@@ -73,7 +73,7 @@ func TestSpokesComeAndGoWithoutALeak(t *testing.T) {
 		s := w.newSpoke()
 		early := w.sendRun(s, "shared-seeded")
 		w.register(s, w.identity(s, rig.SpokeRole))
-		w.eventually(w.delivered(s, early), told(early, syncer.ReasonSpokeOwnDiffers))
+		w.eventually(w.delivered(s, early), early.Told(syncer.ReasonSpokeOwnDiffers))
 		moved := &spoke{Proxy: w.newSpokeProxy(s.cluster), cluster: s.cluster, name: s.name}
 		moved.Hang(secretWrites)
 		w.register(moved, w.identity(moved, rig.SpokeRole))

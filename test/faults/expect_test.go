@@ -185,19 +185,6 @@ func eventsOf(ctx context.Context, run *rig.Run) (told []string) {
 	return told
 }
 
-// told passes if the hub run has an event with that reason and those words.
-func told(run *rig.Run, reason syncer.Reason, words ...string) check {
-	return func(ctx context.Context) error {
-		events := eventsOf(ctx, run)
-		for _, event := range events {
-			if strings.HasPrefix(event, string(reason)+": ") && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(event, word) }) {
-				return nil
-			}
-		}
-		return fmt.Errorf("%s has no event %s %q, only %q", run.Name, reason, words, events)
-	}
-}
-
 // preStepIs passes if the pre-step's condition has that status. Having none counts as Unknown.
 func preStepIs(s *spoke, run *rig.Run, want corev1.ConditionStatus) check {
 	return func(ctx context.Context) error {

@@ -50,14 +50,14 @@ func TestHungSpokeDelaysNoOtherAndCatchesUp(t *testing.T) {
 	if median := during[len(during)/2]; median > writeTimeout/4 || during[len(during)-1] > writeTimeout {
 		t.Error("the hung spoke delays the healthy one")
 	}
-	w.eventually(told(waiting[199], syncer.ReasonSpokeUnreachable, hung.name), hung.degraded(syncer.ReasonSpokeUnreachable), healthy.available)
+	w.eventually(waiting[199].Told(syncer.ReasonSpokeUnreachable, hung.name), hung.degraded(syncer.ReasonSpokeUnreachable), healthy.available)
 
 	// The requests that it swallowed are never answered.
 	hung.Freeze(proxy.All)
 	endWrites()
 	endAll()
 	w.within(catchUp, time.Now(), "catching up with 200 runs", w.delivered(hung, waiting...))
-	w.eventually(hung.available, told(waiting[199], syncer.ReasonDelivered))
+	w.eventually(hung.available, waiting[199].Told(syncer.ReasonDelivered))
 }
 
 // The outage is short, so the controller has had no reason yet to doubt its connection.
@@ -85,7 +85,7 @@ func TestCutSpokeIsReportedAndCatchesUp(t *testing.T) {
 
 	end, start := s.Cut(), time.Now()
 	run := w.sendGated(s)
-	w.within(frozenAfter, start, "reporting the cut", told(run, syncer.ReasonSpokeUnreachable, s.name), s.degraded(syncer.ReasonSpokeUnreachable))
+	w.within(frozenAfter, start, "reporting the cut", run.Told(syncer.ReasonSpokeUnreachable, s.name), s.degraded(syncer.ReasonSpokeUnreachable))
 	end()
 	w.within(catchUp, time.Now(), "catching up", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue))
 }
@@ -132,11 +132,11 @@ func TestWriteWhoseAnswerIsLostIsMadeOnce(t *testing.T) {
 	w.consistently(2*time.Second, preStepIs(s, run, corev1.ConditionUnknown))
 
 	endLag()
-	w.eventually(preStepIs(s, run, corev1.ConditionTrue), told(run, syncer.ReasonDelivered))
+	w.eventually(preStepIs(s, run, corev1.ConditionTrue), run.Told(syncer.ReasonDelivered))
 	if now, err := run.SecretOn(w.ctx, s.cluster); err != nil || now.ResourceVersion != made.ResourceVersion {
 		t.Errorf("the copy was written again, or has gone: %v", err)
 	}
-	if told(run, syncer.ReasonConflict)(w.ctx) == nil {
+	if run.Told(syncer.ReasonConflict)(w.ctx) == nil {
 		t.Error("our own copy was taken for a conflict")
 	}
 }

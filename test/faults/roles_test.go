@@ -43,19 +43,19 @@ func TestRedHatsRoleServesGitAuthAndNamesWhatItLacks(t *testing.T) {
 	w.register(s, w.identity(s, w.role(s, redHatRules)))
 	w.start()
 	plain := w.sendRun(s)
-	w.eventually(w.delivered(s, plain), told(plain, syncer.ReasonDelivered), s.available)
+	w.eventually(w.delivered(s, plain), plain.Told(syncer.ReasonDelivered), s.available)
 
 	w.create(clusters.Hub, newSecret("shared-a", "old"))
 	w.must(clusters.Hub.ApplyYAML(w.ctx, w.namespace, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ca}"))
 	needy := w.newRun("shared-a")
 	needy.PipelineRun.Annotations[syncer.AnnotationConfigMaps] = "ca"
 	w.send(s, needy)
-	w.eventually(w.delivered(s, needy), w.holds(s, "shared-a"), told(needy, syncer.ReasonSpokeForbidden, `ConfigMap "ca"`, "watch configmaps"))
+	w.eventually(w.delivered(s, needy), w.holds(s, "shared-a"), needy.Told(syncer.ReasonSpokeForbidden, `ConfigMap "ca"`, "watch configmaps"))
 	w.edit("shared-a", "new")
-	w.eventually(told(needy, syncer.ReasonSpokeForbidden, `Secret "shared-a"`, "update secrets"))
+	w.eventually(needy.Told(syncer.ReasonSpokeForbidden, `Secret "shared-a"`, "update secrets"))
 
 	gated := w.sendGated(s)
-	w.eventually(w.delivered(s, gated), told(gated, syncer.ReasonSpokeForbidden, "watch customruns"), func(ctx context.Context) error {
+	w.eventually(w.delivered(s, gated), gated.Told(syncer.ReasonSpokeForbidden, "watch customruns"), func(ctx context.Context) error {
 		status, err := s.status(ctx)
 		if err != nil {
 			return err

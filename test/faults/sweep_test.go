@@ -119,6 +119,6 @@ func TestSweepAsksTheSpokeAboutAnOwnerThatItsCacheLacks(t *testing.T) {
 	made.OwnerReferences = []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: twin.Name, UID: twin.UID}}
 	kept := w.unchanged(s, w.create(s.cluster, made))
 
-	w.eventually(told(run, syncer.ReasonDelivered), kept)
+	w.eventually(run.Told(syncer.ReasonDelivered), kept)
 	w.must(s.isNotSent(proxy.Verb("delete"))(w.ctx))
 }

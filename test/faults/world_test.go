@@ -3,9 +3,7 @@ package faults_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -200,27 +198,13 @@ func (w *world) launch(hub *proxy.Proxy) *replica {
 // writes counts the replica's audit lines.
 func (r *replica) writes() int { return strings.Count(r.Log(), `"audit"`) }
 
-func (r *replica) metrics(ctx context.Context) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.MetricsURL, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return string(body), err
-}
-
 var (
 	goroutineSample = regexp.MustCompile(`(?m)^go_goroutine_count\S* (\d+)$`)
 	reachableSample = regexp.MustCompile(`(?m)^syncer_spoke_reachable\S*spoke="([^"]+)"`)
 )
 
 func (r *replica) goroutines(ctx context.Context) (int, error) {
-	metrics, err := r.metrics(ctx)
+	metrics, err := r.Metrics(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -233,7 +217,7 @@ func (r *replica) goroutines(ctx context.Context) (int, error) {
 
 // leads names the spokes that the replica serves.
 func (r *replica) leads(ctx context.Context) (spokes []string, err error) {
-	metrics, err := r.metrics(ctx)
+	metrics, err := r.Metrics(ctx)
 	for _, sample := range reachableSample.FindAllStringSubmatch(metrics, -1) {
 		spokes = append(spokes, sample[1])
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -113,6 +114,21 @@ func (r *Rig) StartController(ctx context.Context, opts ControllerOptions) (*Con
 	defer r.mu.Unlock()
 	r.controllers = append(r.controllers, controller)
 	return controller, nil
+}
+
+// Metrics scrapes the controller.
+func (c *Controller) Metrics(ctx context.Context) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.MetricsURL, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return string(body), err
 }
 
 // Kill is a crash: the controller gets no time to give up its lease.

@@ -1,4 +1,4 @@
-package dispatch_test
+package rig
 
 import (
 	"bufio"
@@ -10,8 +10,6 @@ import (
 	"io"
 	"strings"
 	"sync"
-
-	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
 // exampleToken is in every Secret under examples/.
@@ -26,19 +24,24 @@ var written = struct{ hub, spoke []string }{
 	},
 }
 
-// watchForLeaks reads every version of every event and status, since most are deleted long
-// before the tests end. The function it returns reports those, and the log, if they hold a token.
-func watchForLeaks(ctx context.Context) (func() error, error) {
+// WatchForLeaks reads every version of every event and status, since most are deleted long
+// before the tests end. The function it returns reports those, and the logs of the controllers
+// started so far, if they hold a token.
+func (r *Rig) WatchForLeaks(ctx context.Context) (func() error, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var (
 		running sync.WaitGroup
 		mu      sync.Mutex
 		errs    []error
 	)
-	for _, c := range clusters.Clusters() {
+	for _, c := range r.Clusters() {
 		paths := written.spoke
-		if c == clusters.Hub {
+		if c.isHub() {
 			paths = written.hub
+			if err := c.Install(ctx); err != nil {
+				cancel()
+				return nil, err
+			}
 		}
 		for _, path := range paths {
 			stream, err := c.Kube.Discovery().RESTClient().Get().AbsPath(path).Param("watch", "true").Param("timeoutSeconds", "7200").
@@ -64,8 +67,12 @@ func watchForLeaks(ctx context.Context) (func() error, error) {
 	return func() error {
 		cancel()
 		running.Wait()
-		if err := findToken(strings.NewReader(controller.Log())); err != nil {
-			errs = append(errs, fmt.Errorf("the controller's log: %w", err))
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, controller := range r.controllers {
+			if err := findToken(strings.NewReader(controller.Log())); err != nil {
+				errs = append(errs, fmt.Errorf("the log of %s: %w", controller.name, err))
+			}
 		}
 		return errors.Join(errs...)
 	}, nil
@@ -73,7 +80,7 @@ func watchForLeaks(ctx context.Context) (func() error, error) {
 
 func findToken(text io.Reader) error {
 	var markers [][]byte
-	for _, token := range []string{rig.TokenPrefix, exampleToken} {
+	for _, token := range []string{TokenPrefix, exampleToken} {
 		// Nine bytes make a whole number of base64 groups.
 		markers = append(markers, []byte(token), base64.StdEncoding.AppendEncode(nil, []byte(token[:9])))
 	}

@@ -1,0 +1,171 @@
+package integration_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/apis"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+// copied passes if the spoke has the first hub's copy of each Secret, equal to its source and with an owner.
+func (n tenant) copied(spoke *rig.Cluster, names ...string) rig.Check {
+	return n.copiedFrom(hub, spoke, names...)
+}
+
+func (n tenant) copiedFrom(hub, spoke *rig.Cluster, names ...string) rig.Check {
+	return func(ctx context.Context) error {
+		for _, name := range names {
+			source, sourceErr := n.secrets(hub).Get(ctx, name, metav1.GetOptions{})
+			made, err := n.secrets(spoke).Get(ctx, name, metav1.GetOptions{})
+			switch {
+			case err != nil || sourceErr != nil:
+				return errors.Join(err, sourceErr)
+			case !reflect.DeepEqual(made.Data, source.Data) || made.Type != source.Type || !reflect.DeepEqual(made.Immutable, source.Immutable):
+				return fmt.Errorf("the copy of %s differs from its source", name)
+			case made.Labels[syncer.LabelHub] != hub.Name || len(made.OwnerReferences) == 0:
+				return fmt.Errorf("%s has the labels %v and the owners %v", name, made.Labels, made.OwnerReferences)
+			}
+		}
+		return nil
+	}
+}
+
+func (n tenant) lacks(spoke *rig.Cluster, names ...string) rig.Check {
+	return func(ctx context.Context) error {
+		for _, name := range names {
+			if _, err := n.secrets(spoke).Get(ctx, name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+				return errors.Join(err, fmt.Errorf("%s has Secret %s", spoke.Name, name))
+			}
+		}
+		return nil
+	}
+}
+
+// unchanged passes while nothing has written the Secret since it was read.
+func (n tenant) unchanged(c *rig.Cluster, was *corev1.Secret) rig.Check {
+	return func(ctx context.Context) error {
+		secret, err := n.secrets(c).Get(ctx, was.Name, metav1.GetOptions{})
+		if err == nil && secret.ResourceVersion != was.ResourceVersion {
+			return fmt.Errorf("Secret %s on %s has been written: %v", was.Name, c.Name, secret.ManagedFields)
+		}
+		return err
+	}
+}
+
+// ownedBy passes if the Secret's owners have exactly those names.
+func (n tenant) ownedBy(spoke *rig.Cluster, name string, want ...string) rig.Check {
+	return func(ctx context.Context) error {
+		secret, err := n.secrets(spoke).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		var got []string
+		for _, owner := range secret.OwnerReferences {
+			got = append(got, owner.Name)
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			return fmt.Errorf("%s is owned by %v, not %v", name, got, want)
+		}
+		return nil
+	}
+}
+
+// gate starts the run's pre-step.
+func (n tenant) gate(run *rig.Run, c *rig.Cluster, edits ...func(*tektonv1beta1.CustomRun)) {
+	n.Helper()
+	_, err := run.CreatePreStep(n.ctx, c, edits...)
+	n.must(err)
+}
+
+func (n tenant) preStep(run *rig.Run, c *rig.Cluster) *tektonv1beta1.CustomRun {
+	n.Helper()
+	preStep, err := run.PreStepOn(n.ctx, c)
+	n.must(err)
+	return preStep
+}
+
+func preStepIs(run *rig.Run, c *rig.Cluster, status corev1.ConditionStatus, reason syncer.Reason, words []string) rig.Check {
+	return func(ctx context.Context) error {
+		preStep, err := run.PreStepOn(ctx, c)
+		if err != nil {
+			return err
+		}
+		got := preStep.Status.GetCondition(apis.ConditionSucceeded)
+		if got == nil || got.Status != status || got.Reason != string(reason) || !rig.HasAll(got.Message, words...) {
+			return fmt.Errorf("the pre-step of %s is %+v, not %s %s with %q", run.Name, got, status, reason, words)
+		}
+		return nil
+	}
+}
+
+func passed(run *rig.Run, c *rig.Cluster) rig.Check {
+	return preStepIs(run, c, corev1.ConditionTrue, syncer.ReasonDelivered, nil)
+}
+
+func waits(run *rig.Run, c *rig.Cluster, reason syncer.Reason, words ...string) rig.Check {
+	return preStepIs(run, c, corev1.ConditionUnknown, reason, words)
+}
+
+func failed(run *rig.Run, c *rig.Cluster, reason syncer.Reason, words ...string) rig.Check {
+	return preStepIs(run, c, corev1.ConditionFalse, reason, words)
+}
+
+func undecided(run *rig.Run, c *rig.Cluster) rig.Check {
+	return func(ctx context.Context) error {
+		preStep, err := run.PreStepOn(ctx, c)
+		if err == nil && preStep.IsDone() {
+			return fmt.Errorf("the pre-step of %s has ended: %v", run.Name, preStep.Status.Conditions)
+		}
+		return err
+	}
+}
+
+// history passes if the hub run's events are exactly these, each as "type reason", in any order.
+func history(run *rig.Run, want ...string) rig.Check {
+	want = slices.Sorted(slices.Values(want))
+	return func(ctx context.Context) error {
+		events, err := run.Events(ctx)
+		var got []string
+		for _, event := range events {
+			// A busy machine can make a passing state last long enough to be told.
+			if !slices.Contains([]syncer.Reason{syncer.ReasonDelivering, syncer.ReasonSpokeSyncing, syncer.ReasonTwinMissing}, syncer.Reason(event.Reason)) {
+				got = append(got, event.Type+" "+event.Reason)
+			}
+		}
+		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
+			return fmt.Errorf("run %s has the events %q, not %q", run.Name, got, want)
+		}
+		return err
+	}
+}
+
+// audited counts the audit lines about the namespace that have all the words.
+func (n tenant) audited(words ...string) (count int) {
+	for line := range strings.Lines(controller.Log()) {
+		if rig.HasAll(line, `"audit"`, `"`+n.namespace+`"`) && rig.HasAll(line, words...) {
+			count++
+		}
+	}
+	return count
+}
+
+// wrote passes if there are that many such audit lines.
+func (n tenant) wrote(want int, words ...string) rig.Check {
+	return func(context.Context) error {
+		if got := n.audited(words...); got != want {
+			return fmt.Errorf("there are %d audit lines with %q, not %d", got, words, want)
+		}
+		return nil
+	}
+}
