@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+)
+
+const (
+	// past holds the history. It is listed before the tenant, as old runs are queued before a new one.
+	past          = "archive"
+	unrelatedSize = 20 << 10
+	// lookOn is how long memory is watched after a start.
+	lookOn = 25 * time.Second
+)
+
+// history measures memory and a restart on a hub that holds much that is of no concern.
+func history(ctx context.Context, w *world) error {
+	if err := errors.Join(w.rig.Tenant(ctx, past), w.fillSecrets(ctx), w.fillRuns(ctx)); err != nil {
+		return err
+	}
+	runs, err := w.prepare(ctx, "run", 2, w.upToAdmission)
+	if err != nil {
+		return err
+	}
+	w.report("on the hub", "%d unrelated Secrets, %d finished runs", w.secrets, w.finished)
+
+	// The floor lists the Workloads, as any controller has to, and makes the write.
+	start := time.Now()
+	if _, err := w.hub.Kueue.KueueV1beta2().Workloads("").List(ctx, metav1.ListOptions{}); err != nil {
+		return err
+	}
+	if err := w.writeCopy(ctx, runs[0]); err != nil {
+		return err
+	}
+	floor, err := w.copies.since(ctx, w.limit, start, runs[0].Token)
+	if err != nil {
+		return err
+	}
+
+	first, err := w.start(ctx, direct)
+	if err != nil {
+		return err
+	}
+	if err := w.reportMemory(ctx, "memory, first start", first); err != nil {
+		return err
+	}
+	start = time.Now()
+	if err := errors.Join(w.stop(first), w.admit(ctx, runs[1])); err != nil {
+		return err
+	}
+	second, err := w.start(ctx, direct)
+	if err != nil {
+		return err
+	}
+	switch took, err := w.copies.since(ctx, w.limit, start, runs[1].Token); {
+	case errors.Is(err, errLimit) && w.subject.peer:
+		w.report("restart to first delivery", "none in %s", w.limit)
+	case err != nil:
+		return err
+	default:
+		w.report("restart to first delivery", "%s", short(took))
+	}
+	w.report("floor", "%s", short(floor))
+	return errors.Join(w.reportMemory(ctx, "memory, second start", second), w.stop(second))
+}
+
+func (w *world) reportMemory(ctx context.Context, label string, controller *rig.Controller) error {
+	used, err := usageDuring(controller, func() error { return sleep(ctx, lookOn) })
+	if err == nil {
+		w.report(label, "%s", used.memory())
+	}
+	return err
+}
+
+func (w *world) fillSecrets(ctx context.Context) error {
+	value := make([]byte, unrelatedSize)
+	_, _ = rand.Read(value)
+	return inParallel(ctx, writers, numbered("unrelated", w.secrets), func(ctx context.Context, name string) error {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"value": value}}
+		_, err := w.hub.Kube.CoreV1().Secrets(past).Create(ctx, secret, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// fillRuns leaves what a Konflux build does: the run with its resolved spec, its Secret, and its Workload.
+func (w *world) fillRuns(ctx context.Context) error {
+	model, err := w.hub.LoadRun(past, "model", "examples/pipelinerun-konflux.yaml")
+	if err != nil {
+		return err
+	}
+	if _, err := w.hub.CreateRepository(ctx, past, nil); err != nil {
+		return err
+	}
+	return inParallel(ctx, writers, numbered("finished", w.finished), func(ctx context.Context, name string) error {
+		r := &run{Run: w.hub.NewRun(past, name)}
+		r.PipelineRun.Spec = model.PipelineRun.Spec
+		r.PipelineRun.Spec.Status = ""
+		if err := enqueue(ctx, r); err != nil {
+			return err
+		}
+		r.PipelineRun.Status.PipelineSpec = r.PipelineRun.Spec.PipelineSpec
+		r.PipelineRun.Status.MarkSucceeded(tektonv1.PipelineRunReasonSuccessful.String(), "All tasks have completed")
+		if _, err := w.hub.Tekton.TektonV1().PipelineRuns(past).UpdateStatus(ctx, r.PipelineRun, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+		return r.UpdateWorkloadStatus(ctx, w.hub, func(status *kueue.WorkloadStatus) {
+			status.ClusterName, status.AdmissionChecks[0].State = &w.spoke.Name, kueue.CheckStateReady
+			for _, kind := range []string{kueue.WorkloadAdmitted, kueue.WorkloadFinished} {
+				status.Conditions = append(status.Conditions,
+					metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: kind, LastTransitionTime: metav1.Now()})
+			}
+		})
+	})
+}
