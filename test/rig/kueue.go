@@ -24,7 +24,7 @@ leaderElection: {leaderElect: false}
 clientConnection: {qps: 1000, burst: 2000}
 controller:
   groupKindConcurrency: {Workload.kueue.x-k8s.io: 10}
-featureGates: {VisibilityOnDemand: false, TopologyAwareScheduling: false}
+featureGates: {VisibilityOnDemand: false}
 integrations:
   frameworks: []
   externalFrameworks: [pipelineruns.v1.tekton.dev]
