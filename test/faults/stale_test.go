@@ -39,7 +39,7 @@ func TestPreStepDoesNotPassOnWhatWasThereBeforeAnOutage(t *testing.T) {
 	for _, path := range []*proxy.Proxy{here.Proxy, r.hub} {
 		blind := path.Answer(proxy.Verb("list", "watch").And(proxy.Resource("workloads")), internalError)
 		path.Cut()()
-		w.eventually(told(s.live[0].Run, map[*proxy.Proxy]syncer.Reason{here.Proxy: syncer.ReasonSpokeError, r.hub: syncer.ReasonHubUnreadable}[path]))
+		w.eventually(s.live[0].Told(map[*proxy.Proxy]syncer.Reason{here.Proxy: syncer.ReasonSpokeError, r.hub: syncer.ReasonHubUnreadable}[path]))
 		for _, run := range s.live {
 			w.must(run.Finish(w.ctx, here.cluster))
 		}

@@ -86,6 +86,7 @@ func (c *Courier) Deliver(run types.NamespacedName, claim Claim) Report {
 			c.setShare(m, item.ID, s)
 		}
 		s.item = item
+		c.glance(c.parcels[key])
 		report.Outcomes[i] = c.parcels[key].tell(m, s)
 	}
 	for _, owner := range m.Owners {

@@ -53,12 +53,7 @@ func (c *Courier) unlocked(request func()) {
 // look finds out what has the name. Our copies are all cached; anything else takes a watch of its own.
 func (c *Courier) look(ctx context.Context, p *parcel) (err error) {
 	var found *object.Object
-	defer func() {
-		p.Found, p.known, p.Shared = found, err == nil, false
-		if p.ours() {
-			p.Made, p.Shared = found.UID, c.liveOwners(found) >= EnoughOwners
-		}
-	}()
+	defer func() { c.see(p, found, err) }()
 	p.probed = false
 	if found, err = c.spoke.Copy(p.key); err != nil {
 		return err
@@ -77,6 +72,22 @@ func (c *Courier) look(ctx context.Context, p *parcel) (err error) {
 		p.linked = found != nil && len(recordOf(found)[p.Hub]) > 0
 	}
 	return err
+}
+
+// glance is look without starting a watch. A run is judged on the caches as they are,
+// not as the name's last pass saw them, which may have been before an outage.
+func (c *Courier) glance(p *parcel) {
+	found, err := c.spoke.Copy(p.key)
+	if found == nil && err == nil && p.watch != nil {
+		found, err = p.watch.Get()
+	}
+	c.see(p, found, err)
+}
+
+func (c *Courier) see(p *parcel, found *object.Object, err error) {
+	if p.Found, p.known, p.Shared = found, err == nil, false; p.ours() {
+		p.Made, p.Shared = found.UID, c.liveOwners(found) >= EnoughOwners
+	}
 }
 
 func (c *Courier) liveOwners(found *object.Object) (live int) {

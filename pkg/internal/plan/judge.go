@@ -7,12 +7,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
-var (
-	// rootCA is published into every namespace by each cluster for itself.
-	rootCA = object.ID{Kind: object.ConfigMap, Name: "kube-root-ca.crt"}
-	// defaultAccount is made in every namespace by each cluster for itself.
-	defaultAccount = object.ID{Kind: object.ServiceAccount, Name: "default"}
-)
+// rootCA is published into every namespace by each cluster for itself.
+var rootCA = object.ID{Kind: object.ConfigMap, Name: "kube-root-ca.crt"}
 
 func (p *planner) judge(id object.ID, n *need) Item {
 	item := Item{ID: id, Where: n.where, GitAuth: n.gitAuth}
@@ -25,7 +21,7 @@ func (p *planner) judge(id object.ID, n *need) Item {
 
 	refusal, refused := p.refusal(id, n)
 	switch {
-	case id == rootCA || id == defaultAccount && !p.hasLinks(n.source):
+	case id == rootCA || id == object.DefaultAccount && !p.hasLinks(n.source):
 		item.Verdict = Skip
 		item.Note = object.Notef(syncer.ReasonSpokeOwn, "%s is not copied: every cluster makes its own.", id)
 		return item
