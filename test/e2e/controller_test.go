@@ -69,6 +69,34 @@ func TestSpokeIsAvailable(t *testing.T) {
 	}))
 }
 
+func TestImageReportsVersion(t *testing.T) {
+	parallel(t)
+	ours, err := awaitPods(t.Context(), world.Hub, syncerDeployment)
+	must(t, err)
+	pods := world.Hub.Kube.CoreV1().Pods(metav1.NamespaceDefault)
+	pod, err := pods.Create(t.Context(), &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "version-"},
+		Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever,
+			Containers:    []corev1.Container{{Name: "controller", Image: ours[0].Spec.Containers[0].Image, Args: []string{"-version"}}},
+		},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	must(t, rig.Eventually(t.Context(), patience, func(ctx context.Context) error {
+		got, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
+		if err == nil && got.Status.Phase != corev1.PodSucceeded {
+			return fmt.Errorf("pod %s is %s", pod.Name, got.Status.Phase)
+		}
+		return err
+	}))
+
+	printed, err := pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context())
+	must(t, err)
+	if string(printed) != version+"\n" {
+		t.Errorf("the image's program printed %q, want %s", printed, version)
+	}
+}
+
 // TestNothingClonesWithoutUs is the control. It is not parallel, so it runs before the others.
 func TestNothingClonesWithoutUs(t *testing.T) {
 	ctx := t.Context()

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"codeberg.org/mvdkleijn/forgejo-sdk/forgejo/v3"
 
@@ -51,9 +52,12 @@ func (e *environment) startGitea(ctx context.Context) error {
 	if _, err := admin("create", "--username="+giteaUser, "--email="+giteaUser+"@example.com", "--password="+rand.Text(), "--must-change-password=false"); err != nil {
 		return err
 	}
-	if e.gitea.token, err = admin("generate-access-token", "--username="+giteaUser, "--scopes=all", "--raw"); err != nil {
+	printed, err := admin("generate-access-token", "--username="+giteaUser, "--scopes=all", "--raw")
+	if err != nil {
 		return err
 	}
+	// A warning about running as root comes first.
+	e.gitea.token = printed[strings.LastIndex(printed, "\n")+1:]
 	e.gitea.Client, err = forgejo.NewClient(giteaURL, forgejo.SetToken(e.gitea.token))
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"maps"
@@ -145,7 +146,9 @@ func (i image) push(ctx context.Context, reference string) error {
 	if err != nil {
 		return err
 	}
-	if err := writeFile(filepath.Join(registryHosts, host, "hosts.toml"), `server = "http://`+registryAddress+`"`); err != nil {
+	// containerd 1.6 ignores a file that has no host table.
+	hosts := fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+registryAddress)
+	if err := writeFile(filepath.Join(registryHosts, host, "hosts.toml"), hosts); err != nil {
 		return err
 	}
 	archive, err := i.archive()

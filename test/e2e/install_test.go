@@ -37,12 +37,15 @@ var koTools = map[string]tool.Name{
 	"ko://" + tool.PaCModule + "/cmd/pipelines-as-code-watcher":    tool.PaCWatcher,
 }
 
+// version is what ko is told to build.
+const version = "v0.0.0-e2e"
+
 // installSyncer runs the README's command. Only its environment is the test's.
 func (e *environment) installSyncer(ctx context.Context) error {
 	ko := exec.CommandContext(ctx, e.tools[tool.Ko], "apply", "-f", "config")
 	ko.Dir = e.Root
 	ko.Env = append(append(os.Environ(), tool.GoEnv...),
-		"KUBECONFIG="+e.Hub.Kubeconfig, "KO_DOCKER_REPO="+registryAddress+"/ko",
+		"KUBECONFIG="+e.Hub.Kubeconfig, "KO_DOCKER_REPO="+registryAddress+"/ko", "VERSION="+version,
 		"KO_DEFAULTBASEIMAGE="+baseImage, "KO_DEFAULTPLATFORMS=linux/"+runtime.GOARCH,
 		"DOCKER_CONFIG="+scratch, "KUBECACHEDIR="+scratch+"/kubectl", "TMPDIR="+e.Dir,
 		"PATH="+os.Getenv("PATH")+":"+filepath.Dir(e.tools[tool.Kubectl]))

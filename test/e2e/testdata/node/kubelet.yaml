@@ -3,7 +3,9 @@ kind: KubeletConfiguration
 containerRuntimeEndpoint: unix://${DIR}/containerd.sock
 podLogsDir: ${DIR}/logs
 volumePluginDir: ${DIR}/volume-plugins
-resolvConf: ${DIR}/dns
+# Nothing answers there, and nothing needs a name.
+clusterDNS: [127.0.0.1]
+resolvConf: ""
 address: ${NODE_IP}
 healthzPort: 0
 serializeImagePulls: false
