@@ -6,6 +6,8 @@ import (
 	packeys "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
@@ -20,7 +22,18 @@ func TestGitAuthComesAndGoesWithItsRun(t *testing.T) {
 
 	n.must(run.Finish(n.ctx, east))
 	n.eventually(n.lacks(east, name))
-	n.consistently(n.lacks(east, name), history(run, "Normal Delivered"))
+	n.consistently(n.lacks(east, name), history(run, "Normal Delivered"), n.wrote(1))
+}
+
+func TestCopyDoesNotPassToAWorkloadThatOutlivesItsTwin(t *testing.T) {
+	n := newTenant(t, nil)
+	run := n.send(n.newRun("build"), east)
+	n.eventually(run.Told(syncer.ReasonDelivered))
+	// Without its owner reference, the collector leaves the Workload.
+	_, err := east.Kueue.KueueV1beta2().Workloads(n.namespace).Patch(n.ctx, run.WorkloadName(), types.MergePatchType, []byte(`{"metadata": {"ownerReferences": null}}`), metav1.PatchOptions{})
+	n.must(err, east.Tekton.TektonV1().PipelineRuns(n.namespace).Delete(n.ctx, run.Name, metav1.DeleteOptions{}))
+	n.eventually(n.lacks(east, run.Secret.Name))
+	n.consistently(n.wrote(1))
 }
 
 func TestEveryOrderOfSecretTwinAndPlacement(t *testing.T) {

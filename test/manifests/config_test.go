@@ -56,7 +56,7 @@ func TestKnativeReadsItsConfigMapsAsMeant(t *testing.T) {
 		return only[corev1.ConfigMap](t, "ConfigMap", "config/400-"+name+".yaml").Data
 	}
 	election, err := leaderelection.NewConfigFromMap(data("config-leader-election"))
-	if err != nil || election.LeaseDuration != 15*time.Second || election.RenewDeadline != 10*time.Second || election.RetryPeriod != 2*time.Second {
+	if err != nil || election.LeaseDuration != 12*time.Second || election.RenewDeadline != 8*time.Second || election.RetryPeriod != 1500*time.Millisecond {
 		t.Errorf("leader election is %+v, %v", election, err)
 	}
 	if got, err := metrics.NewFromMap(data("config-observability")); err != nil || got.Protocol != metrics.ProtocolPrometheus {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
 // A copy that many runs share is owned by only some, so that its size and its writes stay bounded.
@@ -78,9 +79,13 @@ func (c *Courier) tenure(p *parcel, found *object.Object) tenure {
 func (c *Courier) candidates(p *parcel, owners []metav1.OwnerReference) []metav1.OwnerReference {
 	var members []*member
 	for m, s := range p.shares {
+		// A Workload that is left without its twin is about to go too.
+		if len(m.Owners) == 0 || !s.active && m.Owners[0].Kind == spoke.KindWorkload {
+			continue
+		}
 		entitled := s.held || s.active && s.item.Verdict == plan.Deliver
 		owns := slices.ContainsFunc(m.Owners, func(owner metav1.OwnerReference) bool { return hasOwner(owners, owner.UID) })
-		if entitled && !owns && len(m.Owners) > 0 && c.spoke.Alive(p.key.Namespace, m.Owners[0]) {
+		if entitled && !owns && c.spoke.Alive(p.key.Namespace, m.Owners[0]) {
 			members = append(members, m)
 		}
 	}

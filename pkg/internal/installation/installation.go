@@ -16,7 +16,6 @@ import (
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/client/clientset/versioned"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kubeconfig"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -37,7 +36,6 @@ type Installation struct {
 	// Identity.Name is empty if it could not be learnt.
 	hub.Identity
 	hub.Clients
-	Syncer versioned.Interface
 	Config *rest.Config
 
 	Deployment    *appsv1.Deployment
@@ -51,9 +49,6 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 		return nil, err
 	}
 	i := &Installation{Identity: given, Clients: clients, Config: config}
-	if i.Syncer, err = versioned.NewForConfig(config); err != nil {
-		return nil, err
-	}
 	i.Deployment, i.DeploymentErr = i.Kube.AppsV1().Deployments(i.SystemNamespace).Get(ctx, DeploymentName, metav1.GetOptions{})
 	if err := i.DeploymentErr; err != nil {
 		if i.Deployment = nil; !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {

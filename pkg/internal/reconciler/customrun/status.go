@@ -27,6 +27,8 @@ const (
 	maxRetries = 50
 	// retryPause keeps a refusal from using up the retries in a burst of writes.
 	retryPause = time.Second
+	// fresh is how long a new pre-step may go without a status.
+	fresh      = 2 * time.Second
 	maxMessage = 4096
 )
 
@@ -110,6 +112,10 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 	// A passing state is no news, and the name of one API server under two spokes must not start a quarrel.
 	was := run.Status.GetCondition(apis.ConditionSucceeded)
 	passing := reply.Reason == syncer.ReasonNotPlaced || reply.Reason == syncer.ReasonDelivering
+	// A verdict that is moments away would have to queue behind the write that says "waiting".
+	if age := now.Sub(run.CreationTimestamp.Time); passing && !run.HasStarted() && age.Abs() < fresh {
+		return nil, work.In(fresh - age)
+	}
 	if run.HasStarted() && was != nil && (passing || was.Message == object.Shorten(reply.Message, maxMessage)) {
 		return nil, next
 	}

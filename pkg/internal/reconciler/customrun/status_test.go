@@ -57,3 +57,15 @@ func TestAdvanceKeepsTektonsContract(t *testing.T) {
 		t.Errorf("%d passed with their text whole, and %d timed out", passes, timeouts)
 	}
 }
+
+func TestOnlyANewPreStepSkipsAPassingState(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	// A negative age is a spoke whose clock is ahead.
+	for age, skips := range map[time.Duration]bool{0: true, fresh - time.Millisecond: true, fresh: false, -time.Hour: false} {
+		run := &pipelinev1beta1.CustomRun{}
+		run.CreationTimestamp.Time = now.Add(-age)
+		if status, next := advance(run, NotPlaced("east"), time.Minute, now); (status == nil) != skips || skips && next.After != fresh-age {
+			t.Errorf("at the age of %s: got %+v and %+v", age, status, next)
+		}
+	}
+}
