@@ -23,6 +23,10 @@ rules:
   - apiGroups: [tekton.dev]
     resources: [pipelineruns/status]
     verbs: [get]
+  # Kueue watches every framework that it has enabled, and Jobs are enabled by default.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
