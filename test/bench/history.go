@@ -53,24 +53,33 @@ func history(ctx context.Context, w *world) error {
 	if err := w.reportMemory(ctx, "memory, first start", first); err != nil {
 		return err
 	}
-	start = time.Now()
-	if err := errors.Join(w.stop(first), w.admit(ctx, runs[1])); err != nil {
-		return err
-	}
-	second, err := w.start(ctx, direct)
+	second, err := w.restart(ctx, first, direct, runs[1])
 	if err != nil {
 		return err
 	}
-	switch took, err := w.copies.since(ctx, w.limit, start, runs[1].Token); {
+	w.report("floor", "%s", short(floor))
+	return errors.Join(w.reportMemory(ctx, "memory, second start", second), w.stop(second))
+}
+
+// restart reports the time from stopping one process until the next has served a run that was admitted between them.
+func (w *world) restart(ctx context.Context, old *rig.Controller, route route, r *run) (*rig.Controller, error) {
+	start := time.Now()
+	if err := errors.Join(w.stop(old), w.admit(ctx, r)); err != nil {
+		return nil, err
+	}
+	controller, err := w.start(ctx, route)
+	if err != nil {
+		return nil, err
+	}
+	switch took, err := w.copies.since(ctx, w.limit, start, r.Token); {
 	case errors.Is(err, errLimit) && w.subject.peer:
 		w.report("restart to first delivery", "none in %s", w.limit)
 	case err != nil:
-		return err
+		return nil, err
 	default:
 		w.report("restart to first delivery", "%s", short(took))
 	}
-	w.report("floor", "%s", short(floor))
-	return errors.Join(w.reportMemory(ctx, "memory, second start", second), w.stop(second))
+	return controller, nil
 }
 
 func (w *world) reportMemory(ctx context.Context, label string, controller *rig.Controller) error {

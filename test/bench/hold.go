@@ -25,7 +25,7 @@ func hold(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	// The floor too has to hear of the Workload from afar. It asks for no more than it has heard.
+	// The floor too has to hear of the Workload from afar.
 	held := make(chan *kueue.Workload, 4*w.samples)
 	err = follow(ctx, w.far.kueue.Workloads(tenant), func(wl *kueue.Workload, _ bool) {
 		if checkIs(wl, kueue.CheckStatePending) {

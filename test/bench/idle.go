@@ -40,24 +40,30 @@ func idle(ctx context.Context, w *world) error {
 	w.reportTraffic(since)
 	w.report("processor", "%.2f%% of a core", 100*used.cpu.Seconds()/w.idle.Seconds())
 	w.report("memory", "%s", used.memory())
-	if err := w.stop(controller); err != nil || w.subject.peer {
+	return w.restartWithLiveRuns(ctx, controller)
+}
+
+func (w *world) restartWithLiveRuns(ctx context.Context, old *rig.Controller) error {
+	runs, err := w.prepare(ctx, "run-new", 1, w.upToAdmission)
+	if err != nil {
 		return err
 	}
-
-	since = proxy.Since(time.Now())
-	if controller, err = w.startWarm(ctx, logged); err != nil {
+	since := proxy.Since(time.Now())
+	controller, err := w.restart(ctx, old, logged, runs[0])
+	if err != nil {
 		return err
 	}
 	if err := w.rest(ctx, controller); err != nil {
 		return err
 	}
-	if used, err = usageOf(controller); err != nil {
+	used, err := usageOf(controller)
+	if err != nil {
 		return err
 	}
-	w.report("a restart and one new run", "%s of processor time", short(used.cpu))
 	w.reportTraffic(since)
+	w.report("processor time", "%s", short(used.cpu))
 	w.report("memory", "%s", used.memory())
-	return nil
+	return w.stop(controller)
 }
 
 // rest is settle, and then time for the Spoke's status to catch up.

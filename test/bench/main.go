@@ -131,7 +131,7 @@ func runAll(s settings, chosen []scenario, subjects []subject) error {
 			fmt.Printf("\n%s: %s\n", scenario.name, subject.name)
 			if scenario.oursOnly && subject.peer {
 				fmt.Println("  does not apply")
-			} else if err := inNewWorld(ctx, s, subject, os.Stdout, scenario.measure); err != nil {
+			} else if err := inNewWorld(ctx, s, subject, scenario.measure); err != nil {
 				fmt.Println("  failed")
 				errs = append(errs, fmt.Errorf("%s: %s: %w", scenario.name, subject.name, err))
 			}

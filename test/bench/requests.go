@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -24,13 +26,18 @@ func tally(requests []proxy.Request, per int) string {
 	}
 	counts := map[string]int{}
 	for _, r := range requests {
-		counts[r.Verb+" "+r.Resource]++
+		kind := r.Verb + " " + r.Resource
+		if r.Code >= http.StatusBadRequest {
+			kind += fmt.Sprint(" refused with ", r.Code)
+		}
+		counts[kind]++
 	}
+	share := func(count int) float64 { return math.Round(100*float64(count)/float64(per)) / 100 }
 	var kinds []string
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
-		kinds = append(kinds, fmt.Sprintf("%.4g %s", float64(counts[kind])/float64(per), kind))
+		kinds = append(kinds, fmt.Sprintf("%g %s", share(counts[kind]), kind))
 	}
-	return fmt.Sprintf("%.4g (%s)", float64(len(requests))/float64(per), strings.Join(kinds, ", "))
+	return fmt.Sprintf("%g (%s)", share(len(requests)), strings.Join(kinds, ", "))
 }
 
 // requests counts what runs cost over their whole life, with every write of PaC's and Kueue's in its order.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -22,7 +21,6 @@ const tenant = "tenant"
 type world struct {
 	settings
 	subject subject
-	out     io.Writer
 
 	rig        *rig.Rig
 	hub, spoke *rig.Cluster
@@ -35,8 +33,8 @@ type world struct {
 	copies *arrivals
 }
 
-func inNewWorld(ctx context.Context, s settings, subject subject, out io.Writer, measure func(context.Context, *world) error) (err error) {
-	w := &world{settings: s, subject: subject, out: out}
+func inNewWorld(ctx context.Context, s settings, subject subject, measure func(context.Context, *world) error) (err error) {
+	w := &world{settings: s, subject: subject}
 	if subject.binary == "" {
 		if w.subject.binary, err = rig.Build(ctx, "./cmd/controller", os.Stderr); err != nil {
 			return err
@@ -123,7 +121,7 @@ func (w *world) start(ctx context.Context, route route) (*rig.Controller, error)
 
 // startWarm runs the subject, and returns once it has served a run and come to rest.
 func (w *world) startWarm(ctx context.Context, route route) (*rig.Controller, error) {
-	runs, err := w.prepare(ctx, fmt.Sprint("warm-up-", time.Now().UnixMilli()), 1, w.upToAdmission)
+	runs, err := w.prepare(ctx, "warm-up", 1, w.upToAdmission)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +159,7 @@ func (w *world) stop(controller *rig.Controller) error {
 
 // report prints one figure.
 func (w *world) report(label, format string, args ...any) {
-	fmt.Fprintf(w.out, "  %-26s %s\n", label, fmt.Sprintf(format, args...))
+	fmt.Printf("  %-26s %s\n", label, fmt.Sprintf(format, args...))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
