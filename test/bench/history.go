@@ -50,7 +50,7 @@ func history(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	if err := w.reportMemory(ctx, "memory, first start", first); err != nil {
+	if err := w.reportUsage(ctx, "first start", first); err != nil {
 		return err
 	}
 	second, err := w.restart(ctx, first, direct, runs[1])
@@ -58,7 +58,7 @@ func history(ctx context.Context, w *world) error {
 		return err
 	}
 	w.report("floor", "%s", short(floor))
-	return errors.Join(w.reportMemory(ctx, "memory, second start", second), w.stop(second))
+	return errors.Join(w.reportUsage(ctx, "second start", second), w.stop(second))
 }
 
 // restart reports the time from stopping one process until the next has served a run that was admitted between them.
@@ -82,10 +82,13 @@ func (w *world) restart(ctx context.Context, old *rig.Controller, route route, r
 	return controller, nil
 }
 
-func (w *world) reportMemory(ctx context.Context, label string, controller *rig.Controller) error {
-	used, err := usageDuring(controller, func() error { return sleep(ctx, lookOn) })
+func (w *world) reportUsage(ctx context.Context, label string, controller *rig.Controller) error {
+	if err := sleep(ctx, lookOn); err != nil {
+		return err
+	}
+	used, err := usageOf(controller)
 	if err == nil {
-		w.report(label, "%s", used.memory())
+		w.report(label, "%s; %s of processor time", used.memory(), short(used.cpu))
 	}
 	return err
 }
