@@ -62,16 +62,11 @@ func hasSpecStatus(run *rig.Run, c *rig.Cluster, want tektonv1.PipelineRunSpecSt
 	}
 }
 
-// awaitTwinStopping waits until Tekton has acted on a graceful stop.
+// awaitTwinStopping waits until the twin has a graceful stop. Tekton shows no sign of one until the running task ends.
 func (n tenant) awaitTwinStopping(run *rig.Run, spoke *rig.Cluster) {
 	n.Helper()
-	n.eventually(func(ctx context.Context) error {
-		twin, err := run.On(ctx, spoke)
-		if err == nil && !slices.ContainsFunc(twin.Status.SkippedTasks, func(task tektonv1.SkippedTask) bool { return task.Name == "build" }) {
-			return fmt.Errorf("the twin still means to build: spec.status %q, %v", twin.Spec.Status, twin.Status.Conditions)
-		}
-		return err
-	})
+	n.eventually(hasSpecStatus(run, spoke, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.awaitPod(run, spoke, "clone")
 }
 
 func TestAStopActsOnTheTwin(t *testing.T) {

@@ -25,9 +25,15 @@ import (
 )
 
 var (
-	throttled     = apierrors.NewTooManyRequests("later "+rig.TokenPrefix, 1).Status()
-	internalError = apierrors.NewInternalError(errors.New("broken " + rig.TokenPrefix)).Status()
+	throttled     = apierrors.NewTooManyRequests("later", 1).Status()
+	internalError = apierrors.NewInternalError(errors.New("broken")).Status()
 )
+
+// echoing is for a spoke, which is shown Secrets and may quote one.
+func echoing(status metav1.Status) metav1.Status {
+	status.Message += " " + rig.TokenPrefix
+	return status
+}
 
 // expectBackoff counts retries for a while. Without back-off there would be hundreds.
 func (w *world) expectBackoff(s *spoke, retries proxy.Match) {
@@ -47,7 +53,7 @@ func (w *world) expectBackoff(s *spoke, retries proxy.Match) {
 type refusing func(*world, *spoke) (mend func())
 
 func answering(status metav1.Status) refusing {
-	return func(_ *world, s *spoke) func() { return s.Answer(secretWrites, status) }
+	return func(_ *world, s *spoke) func() { return s.Answer(secretWrites, echoing(status)) }
 }
 
 func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
@@ -158,11 +164,11 @@ webhooks:
 func TestRefusedListHasItsReasonBacksOffAndRecovers(t *testing.T) {
 	t.Parallel()
 	for reason, refuse := range map[syncer.Reason]func(*spoke) (mend func()){
-		syncer.ReasonSpokeThrottled: func(s *spoke) func() { return s.Answer(proxy.All, throttled) },
-		// Other worlds need the CRDs, so the API server is asked for a group that it really lacks.
+		syncer.ReasonSpokeThrottled: func(s *spoke) func() { return s.Answer(proxy.All, echoing(throttled)) },
+		// Other worlds need the CRDs, so the API server is asked for a version that it really lacks.
 		syncer.ReasonCRDMissing: func(s *spoke) func() {
 			return s.Rewrite(proxy.All, func(u *url.URL) {
-				u.Path = strings.Replace(u.Path, "/apis/tekton.dev/", "/apis/absent.example.com/", 1)
+				u.Path = strings.Replace(u.Path, "/apis/tekton.dev/v1", "/apis/tekton.dev/v9", 1)
 			})
 		},
 	} {

@@ -199,6 +199,22 @@ func TestForgedTwinGetsNothing(t *testing.T) {
 	n.consistently(west.Holds(n.namespace), east.Holds(n.namespace, "secrets/"+run.Secret.Name), n.ownedBy(east, run.Secret.Name, run.Name))
 }
 
+func TestTwinThatIsNotPlacedComesToOwnNoSharedCopy(t *testing.T) {
+	n := newTenant(t, listsPush)
+	n.createSources("push")
+	owners := []string{"a", "b", "c", "d"}
+	for _, name := range owners {
+		n.send(n.newRun(name), east)
+	}
+	n.eventually(n.ownedBy(east, "push", owners...))
+	stray := n.send(n.newRun("stray").AddPreStep(), west)
+	n.must(stray.CreateTwin(n.ctx, east))
+	n.gate(stray, east)
+	n.eventually(waits(stray, east, syncer.ReasonNotPlaced))
+	n.send(n.newRun("e"), east)
+	n.eventually(n.ownedBy(east, "push", append(owners, "e")...))
+}
+
 func TestEditedTwinNamesNoOtherSecret(t *testing.T) {
 	n := newTenant(t, nil)
 	n.createSources("private")

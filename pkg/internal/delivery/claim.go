@@ -37,7 +37,8 @@ type member struct {
 type share struct {
 	item   plan.Item
 	active bool
-	held   bool
+	// held is true once the copy has served this stay of the run on the spoke.
+	held bool
 	// told is the outcome that the member last heard.
 	told Outcome
 }
@@ -67,7 +68,11 @@ func (c *Courier) Deliver(run types.NamespacedName, claim Claim) Report {
 		m = &member{name: run, serial: c.serial, shares: map[object.ID]*share{}}
 		c.members[run] = m
 	}
+	stays := slices.ContainsFunc(m.Owners, func(owner metav1.OwnerReference) bool { return hasOwner(claim.Owners, owner.UID) })
 	resumed, moved := m.suspended, c.setOwners(m, claim.Owners)
+	for _, s := range m.shares {
+		s.held = s.held && stays
+	}
 	m.Claim, m.suspended = claim, false
 	if claim.Plan == nil {
 		c.freeze(m)

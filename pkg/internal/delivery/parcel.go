@@ -146,7 +146,7 @@ func (p *parcel) tell(m *member, s *share) Outcome {
 		p.shown = view{}
 	}
 	s.told = p.outcome(m, s)
-	s.held = s.held || s.told.State == Copied
+	s.held = s.held || s.active && s.told.State == Copied
 	return s.told
 }
 

@@ -23,6 +23,7 @@ type finder struct {
 	needs          sets.Set[string]
 	uninspected    int
 	unresolved     bool
+	hasPreStep     bool
 	// accountTaken and templateTaken say whether a task runs with those of spec.taskRunTemplate.
 	accountTaken, templateTaken bool
 }
@@ -36,6 +37,7 @@ func (f *finder) result() Found {
 	return Found{
 		Refs:        slices.SortedFunc(maps.Values(f.refs), byID),
 		Requests:    slices.SortedFunc(maps.Values(f.requests), byID),
+		HasPreStep:  f.hasPreStep,
 		Unknown:     f.unknown,
 		Needs:       slices.Sorted(maps.Keys(f.needs)),
 		Uninspected: f.uninspected,

@@ -34,7 +34,8 @@ type Found struct {
 	Unknown []Unknown
 	// Requests are the literal params of the run's pre-steps. The controller reads
 	// those from the CustomRun instead; they serve where there is none.
-	Requests []Ref
+	Requests   []Ref
+	HasPreStep bool
 	// Uninspected counts the tasks whose definition is not in the spec.
 	Uninspected int
 	// Needs names what a spoke must have that is never copied, such as `Task "lint"`.

@@ -33,6 +33,7 @@ func customType(task *pipelinev1.PipelineTask) (apiVersion, kind string) {
 func (f *finder) walkTask(where string, task *pipelinev1.PipelineTask, s *scope) {
 	guarded := s.guarded || len(task.When) > 0
 	if IsPreStep(task) {
+		f.hasPreStep = true
 		f.recordRequests(where, task, s, guarded)
 		return
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
@@ -175,7 +176,8 @@ func (p *pass) stall(ctx context.Context, err error) {
 }
 
 func (p *pass) answerPreSteps(ctx context.Context, reply customrun.Reply) {
-	if p.Spoke.PreSteps.Err() != nil {
+	if err := p.Spoke.PreSteps.Err(); err != nil {
+		p.warnOfUnseenPreSteps(err)
 		return
 	}
 	for _, step := range p.preSteps {
@@ -186,6 +188,17 @@ func (p *pass) answerPreSteps(ctx context.Context, reply customrun.Reply) {
 			_, next := p.PreSteps.Answer(ctx, step.CustomRun, customrun.NotPlaced(p.Spoke.Name))
 			p.next = p.next.And(next)
 		}
+	}
+}
+
+// warnOfUnseenPreSteps goes by the spec, since a pre-step that we cannot see waits all the same.
+func (p *pass) warnOfUnseenPreSteps(err error) {
+	if p.run == nil || !p.placed || !p.running() || !cmp.Or(p.twin.Resolved, &p.run.Spec).HasPreStep {
+		return
+	}
+	note, _ := errors.AsType[object.Note](spoke.Explain(p.Spoke.Name, "watch", "customruns", "", err))
+	if note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
+		p.news.warn(object.Notef(note.Reason, "The pre-step cannot be answered. %s", note.Message))
 	}
 }
 
