@@ -16,8 +16,7 @@ import (
 
 const (
 	// past holds the history. It is listed before the tenant, as old runs are queued before a new one.
-	past          = "archive"
-	unrelatedSize = 20 << 10
+	past = "archive"
 	// lookOn is how long memory is watched after a start.
 	lookOn = 25 * time.Second
 )
@@ -31,7 +30,7 @@ func history(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	w.report("on the hub", "%d unrelated Secrets, %d finished runs", w.secrets, w.finished)
+	w.report("on the hub", "%d unrelated Secrets of %d KiB, %d finished runs", w.secrets, w.secretKiB, w.finished)
 
 	// The floor lists the Workloads, as any controller has to, and makes the write.
 	start := time.Now()
@@ -94,7 +93,7 @@ func (w *world) reportUsage(ctx context.Context, label string, controller *rig.C
 }
 
 func (w *world) fillSecrets(ctx context.Context) error {
-	value := make([]byte, unrelatedSize)
+	value := make([]byte, w.secretKiB<<10)
 	_, _ = rand.Read(value)
 	return inParallel(ctx, writers, numbered("unrelated", w.secrets), func(ctx context.Context, name string) error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"value": value}}

@@ -17,10 +17,10 @@ import (
 
 // settings are the flags that scenarios read.
 type settings struct {
-	delay, pause, idle, limit                              time.Duration
-	samples, burst, secrets, finished, live, spokes, share int
-	pprofPort                                              uint
-	env                                                    []string
+	delay, pause, idle, limit                                         time.Duration
+	samples, burst, secrets, secretKiB, finished, live, spokes, share int
+	pprofPort                                                         uint
+	env                                                               []string
 }
 
 // subject is a program to measure.
@@ -65,7 +65,8 @@ func main() {
 	flag.IntVar(&s.samples, "samples", 30, "latency, requests, pre-step, hold: runs, one after another.")
 	flag.DurationVar(&s.pause, "pause", 500*time.Millisecond, "latency, requests, pre-step, hold: the time between runs.")
 	flag.IntVar(&s.burst, "burst", 500, "burst: runs admitted at once.")
-	flag.IntVar(&s.secrets, "secrets", 10000, "history: unrelated Secrets of 20 KiB on the hub.")
+	flag.IntVar(&s.secrets, "secrets", 10000, "history: unrelated Secrets on the hub.")
+	flag.IntVar(&s.secretKiB, "secret-kib", 20, "history: the size of each, in KiB.")
 	flag.IntVar(&s.finished, "finished", 2000, "history: finished runs on the hub.")
 	flag.IntVar(&s.live, "live", 5000, "idle: live runs.")
 	flag.DurationVar(&s.idle, "idle", 150*time.Second, "idle, spokes: how long to look on.")
@@ -119,7 +120,7 @@ func runAll(s settings, chosen []scenario, subjects []subject) error {
 		return fmt.Errorf("%q is not a flag: name scenarios with -run", flag.Arg(0))
 	case len(subjects) == 0:
 		return errors.New("-only-peer needs -peer")
-	case min(s.samples, s.burst, s.live, s.spokes, s.share) < 1 || min(s.secrets, s.finished) < 0:
+	case min(s.samples, s.burst, s.live, s.spokes, s.share) < 1 || min(s.secrets, s.secretKiB, s.finished) < 0:
 		return errors.New("sizes start at 1, or at 0 for the history")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
