@@ -56,6 +56,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            # Memory is worth more than processor time here: see docs/performance.md.
+            - name: GOGC
+              value: "50"
             - name: GOMEMLIMIT
               valueFrom:
                 resourceFieldRef:
