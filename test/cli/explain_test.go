@@ -141,8 +141,11 @@ func TestExplainNamesWhatKeepsASecretBack(t *testing.T) {
 		make, mend               func(scene)
 	}{
 		{"not permitted", "Absent", "NotAllowed", `set syncer.tekton.dev/allow-secrets: "push" on Repository "app"`, func(s scene) { s.repository("", "") }, scene.restore},
-		{"not on the hub", "Absent", "SourceMissing", "Create it in the run's namespace", func(s scene) { s.delete(hub, "push") }, scene.restore},
-		{"denied", "Absent", "Denied", "syncer.tekton.dev/deny. Remove that", func(s scene) { s.secret(hub, "push", "annotations: {syncer.tekton.dev/deny: 'true'}") }, scene.restore},
+		{"not on the hub", "Absent", "SourceMissing", "Create it in the run's namespace", func(s scene) {
+			s.PipelineRun.Annotations["syncer.tekton.dev/secrets"] = "push"
+			s.delete(hub, "push")
+		}, scene.restore},
+		{"denied", "Absent", "Denied", "remove syncer.tekton.dev/deny from", func(s scene) { s.secret(hub, "push", "annotations: {syncer.tekton.dev/deny: 'true'}") }, scene.restore},
 		{"spoke not permitted", "Absent", "ClusterNotAllowed", `set syncer.tekton.dev/clusters: "eu-*, spoke-1"`, func(s scene) { s.policy("syncer.tekton.dev/clusters: 'eu-*'") }, scene.restore},
 		{"kept from forks", "Absent", "ForkNotAllowed", `set syncer.tekton.dev/fork-secrets: "cache, push"`, func(s scene) {
 			s.PipelineRun.Annotations[keys.SourceRepoURL] = "https://git.invalid/stranger/app"

@@ -94,7 +94,7 @@ func TestGuardsComeFirstAndAreMended(t *testing.T) {
 	n.remove(hub, binding)
 	n.awaitGone(east, limits, binding)
 
-	n.apply(east, `{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {memory: 2Gi}}]}}`)
+	n.apply(east, `{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 2Gi}}]}}`)
 	own := n.get(east, limits).GetResourceVersion()
 	n.apply(hub, hubObjects)
 	n.awaitEvent(syncer.ReasonSpokeOwnDiffers, `LimitRange "limits"`)

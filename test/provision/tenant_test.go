@@ -58,7 +58,7 @@ stringData: {.dockerconfigjson: '{"auths": {}}'}
 ---
 {apiVersion: v1, kind: ResourceQuota, metadata: {name: quota, labels: {from: hub}}, spec: {hard: {services: "3"}}}
 ---
-{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}
+{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Gi}}]}}
 ---
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}, policyTypes: [Ingress]}}
 ---
