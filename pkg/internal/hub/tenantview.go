@@ -173,7 +173,9 @@ func (t *Tenants) confirmNamespace(ctx context.Context, namespace string, snapsh
 
 // Reference names the object on which to tell of a holder: the Namespace, unless it is a Repository that is still there.
 func (t *Tenants) Reference(namespace string, snapshot plan.Snapshot, holder provision.Holder) corev1.ObjectReference {
-	if repo := holder.In(snapshot); repo != nil {
+	// A namespace that is being deleted takes no more events.
+	source := t.fixtures[provision.Namespace].Get("", namespace)
+	if repo := holder.In(snapshot); repo != nil && (source == nil || source.DeletionTimestamp == nil) {
 		return corev1.ObjectReference{APIVersion: pacv1alpha1.SchemeGroupVersion.String(), Kind: pipelinesascode.RepositoryKind, Namespace: namespace, Name: repo.Name, UID: repo.UID}
 	}
 	return corev1.ObjectReference{APIVersion: "v1", Kind: string(provision.Namespace), Name: namespace, UID: t.namespaceUID(namespace)}
