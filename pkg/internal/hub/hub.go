@@ -104,7 +104,7 @@ func onDifference[T any](changed func(key types.NamespacedName, before, after *T
 
 func (h *Hub) watchRuns(ctx context.Context) {
 	h.Workloads = watch(ctx, h, "workloads", mirror.Options[*kueue.Workload, Workload]{
-		Source: mirror.From(h.Clients.Kueue.KueueV1beta2().Workloads("")),
+		Source: mirror.From(h.Clients.Kueue.KueueV1beta2().Workloads("")).Paged(100),
 		Trim:   WorkloadOf,
 		Index:  func(w *Workload) []string { return []string{w.Run} },
 		Changed: onDifference(func(key types.NamespacedName, before, after *Workload) {
@@ -114,7 +114,7 @@ func (h *Hub) watchRuns(ctx context.Context) {
 		}),
 	})
 	h.Runs = watch(ctx, h, "pipelineruns", mirror.Options[*pipelinev1.PipelineRun, plan.Run]{
-		Source: mirror.From(h.Clients.Tekton.TektonV1().PipelineRuns("")),
+		Source: mirror.From(h.Clients.Tekton.TektonV1().PipelineRuns("")).Paged(25),
 		Trim: func(pr *pipelinev1.PipelineRun) *plan.Run {
 			if pr.IsDone() {
 				return nil

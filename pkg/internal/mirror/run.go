@@ -45,6 +45,7 @@ type Source struct {
 	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
 	// Labels and Fields are selectors.
 	Labels, Fields string
+	pageSize       int64
 }
 
 // Client is any typed or metadata client.
@@ -66,6 +67,10 @@ func (s Source) Labelled(selector string) Source { s.Labels = selector; return s
 
 // Named narrows a Source to one name.
 func (s Source) Named(name string) Source { s.Fields = "metadata.name=" + name; return s }
+
+// Paged makes a Source list fewer objects at a time. A page is decoded whole before it
+// is trimmed, so where objects are large, its size sets the peak of memory.
+func (s Source) Paged(size int64) Source { s.pageSize = size; return s }
 
 // Cause sorts errors coarsely, so that a retry that fails the same way is no news.
 func Cause(err error) metav1.StatusReason {
@@ -151,7 +156,7 @@ func (r *round[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.O
 		}
 		return page, err
 	})
-	pages.PageSize, pages.PageBufferSize = pageSize, 0
+	pages.PageSize, pages.PageBufferSize = cmp.Or(source.pageSize, pageSize), 0
 	clear(r.listed)
 	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: source.Labels, FieldSelector: source.Fields}, func(item runtime.Object) error {
 		o, err := r.cast(item)
