@@ -106,7 +106,11 @@ const (
 
 // start runs the subject and does not wait for it.
 func (w *world) start(ctx context.Context, route route) (*rig.Controller, error) {
-	opts := rig.ControllerOptions{Binary: w.subject.binary, NoWait: true, Env: append([]string{fmt.Sprint("PROFILING_PORT=", w.pprofPort)}, w.env...)}
+	opts := rig.ControllerOptions{Binary: w.subject.binary, NoWait: true, Env: []string{fmt.Sprint("PROFILING_PORT=", w.pprofPort)}}
+	if w.subject.peer {
+		opts.Env = append(opts.Env, "GOGC=100") // Go's default, in place of our Deployment's.
+	}
+	opts.Env = append(opts.Env, w.env...)
 	if route == logged {
 		kubeconfig, err := w.hub.KubeconfigFor(ctx, rig.SystemNamespace, rig.ControllerAccount)
 		if err != nil {
