@@ -13,7 +13,7 @@ const (
 	ParamConfigMaps = "configmaps"
 
 	ResultCluster       = "cluster"
-	ResultGitAuthSecret = "git-auth-secret"
+	ResultGitAuthSecret = "git-auth-secret" //nolint:gosec // A name, not a credential.
 	ResultSecrets       = "secrets"
 	ResultConfigMaps    = "configmaps"
 )

@@ -22,7 +22,7 @@ import (
 
 const (
 	useEmbedded = "embed it, as `kubectl config view --minify --flatten` does"
-	useToken    = "use a ServiceAccount's token or an embedded client certificate"
+	useStatic   = "use a ServiceAccount's token or an embedded client certificate"
 )
 
 // Parse refuses what Kueue refuses, and paths to a client certificate or key as well: whoever
@@ -109,7 +109,7 @@ func checkCluster(cluster *api.Cluster) error {
 		return errors.New("has a server that is not a URL with a DNS name or an IP address: write it as https://host:port")
 	}
 	if server.User != nil {
-		return errors.New("has a user name in its server's URL, and basic auth is not allowed: " + useToken)
+		return errors.New("has a user name in its server's URL, and basic auth is not allowed: " + useStatic)
 	}
 	if len(cluster.CertificateAuthorityData) > 0 {
 		if _, err := cert.NewPoolFromBytes(cluster.CertificateAuthorityData); err != nil {
@@ -126,11 +126,11 @@ func isHost(host string) bool {
 func checkUser(user *api.AuthInfo) error {
 	switch {
 	case user.Exec != nil:
-		return errors.New("has an exec plugin, which is not allowed: " + useToken)
+		return errors.New("has an exec plugin, which is not allowed: " + useStatic)
 	case user.AuthProvider != nil:
-		return errors.New("has an auth-provider, which is not allowed: " + useToken)
+		return errors.New("has an auth-provider, which is not allowed: " + useStatic)
 	case user.Username != "" || user.Password != "":
-		return errors.New("has a username or password, and basic auth is not allowed: " + useToken)
+		return errors.New("has a username or password, and basic auth is not allowed: " + useStatic)
 	case user.ClientCertificate != "":
 		return errors.New("has a client-certificate file, which is not allowed: " + useEmbedded)
 	case user.ClientKey != "":

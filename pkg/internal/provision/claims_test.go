@@ -64,7 +64,7 @@ func TestRelease(t *testing.T) {
 		"annotation removed":     {asks, hub{app: ""}, healthy, app, ""},
 		"false":                  {asks, hub{app: "provision=False"}, healthy, app, ""},
 		"spoke left out":         {asks, hub{app: "provision=true;clusters=west"}, healthy, app, ""},
-		"unrelated slip":         {asks, hub{app: "secrest=a"}, healthy, app, ""},
+		"unrelated slip":         {asks, hub{app: "seecrets=a"}, healthy, app, ""},
 		"mistyped value":         {asks, hub{app: "provision=ture"}, healthy, "", syncer.ReasonRemovalWithheld},
 		"mistyped key":           {asks, hub{app: "provison=true"}, healthy, "", syncer.ReasonRemovalWithheld},
 		"mistyped clusters":      {asks, hub{app: "provision=true;clusters=East!"}, healthy, "", syncer.ReasonRemovalWithheld},

@@ -104,7 +104,7 @@ type NameWatch struct {
 func (s *Spoke) WatchName(ctx context.Context, key object.Key) *NameWatch {
 	w := &NameWatch{spoke: s, key: key}
 	w.mirror = s.objectMirror(key.Kind, s.source(key.Kind, key.Namespace).Named(key.Name), func() { s.Listen.Object(key) })
-	ctx, w.Stop = context.WithCancel(ctx)
+	ctx, w.Stop = context.WithCancel(ctx) //nolint:gosec // The caller calls Stop.
 	go w.mirror.Run(ctx)
 	return w
 }
