@@ -35,8 +35,8 @@ Exit codes:
 // client-go's log would pass a server's words to the terminal as they are.
 func init() { klog.SetLogger(logr.Discard()) }
 
-// session is one run of the program.
-type session struct {
+// invocation is one run of the program.
+type invocation struct {
 	connection
 	format format
 	strict bool
@@ -45,7 +45,7 @@ type session struct {
 
 // Run carries out one command line, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	s := &session{format: formatText}
+	s := &invocation{format: formatText}
 	root := &cobra.Command{
 		Use:           "kubectl-syncer",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl syncer"},
@@ -76,7 +76,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return s.code
 }
 
-func (s *session) conclude(found tally) {
+func (s *invocation) conclude(found tally) {
 	switch {
 	case found[finding.Problem] > 0, s.strict && found[finding.Warning] > 0:
 		s.code = exitProblem
@@ -87,7 +87,7 @@ func (s *session) conclude(found tally) {
 	}
 }
 
-func (s *session) versionCommand() *cobra.Command {
+func (s *invocation) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the plugin's version",

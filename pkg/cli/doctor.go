@@ -14,7 +14,7 @@ type doctorReport struct {
 	Findings []doctor.Finding `json:"findings"`
 }
 
-func (s *session) doctorCommand() *cobra.Command {
+func (s *invocation) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor [SPOKE...]",
 		Short: "Check the hub and each spoke, and say how to mend what is wrong",

@@ -19,7 +19,7 @@ type explainFlags struct {
 	spokeContexts map[string]string
 }
 
-func (s *session) explainCommand() *cobra.Command {
+func (s *invocation) explainCommand() *cobra.Command {
 	var f explainFlags
 	command := &cobra.Command{
 		Use:   "explain (RUN | -f FILE...)",
@@ -72,7 +72,7 @@ func refuseFlags(command *cobra.Command, mode string, names ...string) error {
 	return nil
 }
 
-func (s *session) explainFiles(command *cobra.Command, f explainFlags) (*explain.Report, error) {
+func (s *invocation) explainFiles(command *cobra.Command, f explainFlags) (*explain.Report, error) {
 	if err := refuseFlags(command, "the name of a run", "spoke-context"); err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (s *session) explainFiles(command *cobra.Command, f explainFlags) (*explain
 	return explain.Files(command.Context(), files, f.files)
 }
 
-func (s *session) explainRun(command *cobra.Command, f explainFlags, name string) (*explain.Report, error) {
+func (s *invocation) explainRun(command *cobra.Command, f explainFlags, name string) (*explain.Report, error) {
 	if err := refuseFlags(command, "-f", "param", "repository", "spoke", "fork"); err != nil {
 		return nil, err
 	}

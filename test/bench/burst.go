@@ -21,7 +21,8 @@ type flood struct {
 	runs int
 	// took runs from the first admission to the last copy.
 	took time.Duration
-	// waits run from each admission to its copy, for the runs that got one.
+	// waits run from sending each admission to its copy, for the runs that got one.
+	// A busy hub answers an admission long after its watchers have heard of it.
 	waits timings
 }
 
@@ -74,15 +75,18 @@ func burst(ctx context.Context, w *world) error {
 
 // flood admits the runs as fast as the hub can take them, and serves each as soon as it is admitted.
 func (w *world) flood(ctx context.Context, runs []*run, admit, serve step) (flood, error) {
+	if early := len(w.copies.seen(tokens(runs)...)); early > 0 {
+		return flood{}, fmt.Errorf("%d runs have their copies before they are admitted", early)
+	}
 	var admitted sync.Map
 	var serving errgroup.Group
 	serving.SetLimit(farWriters)
 	start := time.Now()
 	err := inParallel(ctx, writers, runs, func(admitting context.Context, r *run) error {
+		admitted.Store(r.Token, time.Now())
 		if err := admit(admitting, r); err != nil {
 			return err
 		}
-		admitted.Store(r.Token, time.Now())
 		serving.Go(func() error { return serve(ctx, r) })
 		return nil
 	})

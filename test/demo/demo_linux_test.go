@@ -14,20 +14,20 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
-// session is the demo as a terminal's foreground job, with a temporary directory of its own.
-type session struct {
+// job is the demo in a terminal's foreground, with a temporary directory of its own.
+type job struct {
 	cmd    *exec.Cmd
 	dir    string
 	output *bufio.Scanner
 }
 
-func start(t *testing.T, args ...string) *session {
+func start(t *testing.T, args ...string) *job {
 	t.Helper()
 	executable, err := rig.Build(t.Context(), "./test/demo", os.Stderr)
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &session{cmd: exec.CommandContext(t.Context(), executable, args...), dir: t.TempDir()}
+	s := &job{cmd: exec.CommandContext(t.Context(), executable, args...), dir: t.TempDir()}
 	s.cmd.Env = append(os.Environ(), "TMPDIR="+s.dir)
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	pipe, err := s.cmd.StdoutPipe()
@@ -42,7 +42,7 @@ func start(t *testing.T, args ...string) *session {
 }
 
 // expect reads on until it has seen a line with each text, in order.
-func (s *session) expect(t *testing.T, texts ...string) {
+func (s *job) expect(t *testing.T, texts ...string) {
 	t.Helper()
 	for len(texts) > 0 && s.output.Scan() {
 		t.Log(s.output.Text())
@@ -56,7 +56,7 @@ func (s *session) expect(t *testing.T, texts ...string) {
 }
 
 // children lists the commands that the demo's rig is running. Their HOME is its directory.
-func (s *session) children() (commands []string) {
+func (s *job) children() (commands []string) {
 	own, _ := filepath.Glob("/proc/[0-9]*/environ")
 	for _, file := range own {
 		if environment, _ := os.ReadFile(file); strings.Contains(string(environment), "HOME="+s.dir) {
@@ -68,7 +68,7 @@ func (s *session) children() (commands []string) {
 }
 
 // interrupt presses Ctrl-C twice, and checks that nothing is left.
-func (s *session) interrupt(t *testing.T, lastWords string, exitCode int) {
+func (s *job) interrupt(t *testing.T, lastWords string, exitCode int) {
 	t.Helper()
 	if len(s.children()) == 0 {
 		t.Fatal("the demo seems to be running nothing")

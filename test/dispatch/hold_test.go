@@ -251,3 +251,35 @@ func TestPreStepInAHeldRun(t *testing.T) {
 		}
 	}, "secrets/push")
 }
+
+// The test is not parallel, because it changes the queue that the others use.
+func TestTakingTheHoldOffAQueueReleasesItsRuns(t *testing.T) {
+	n := newTenant(t)
+	setHold := func(on bool) {
+		for _, spoke := range clusters.Spokes {
+			n.must(spoke.SetHold(t.Context(), rig.Queue, on))
+			n.eventually(func(ctx context.Context) error {
+				queue, err := spoke.Kueue.KueueV1beta2().ClusterQueues().Get(ctx, rig.Queue, metav1.GetOptions{})
+				if err != nil {
+					return err
+				}
+				if active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive); active.ObservedGeneration != queue.Generation {
+					return errors.New("the queue's new checks have not been seen")
+				}
+				return nil
+			})
+		}
+	}
+	setHold(true)
+	defer setHold(false)
+	run := n.newRun("secretless")
+	n.must(run.Create(t.Context()))
+	n.eventually(run.Told(syncer.ReasonSourceMissing))
+	for _, spoke := range clusters.Spokes {
+		if _, err := run.On(t.Context(), spoke); err == nil {
+			t.Fatalf("the run was not held back from %s", spoke.Name)
+		}
+	}
+	setHold(false)
+	n.awaitSpoke(run)
+}

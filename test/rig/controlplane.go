@@ -92,12 +92,6 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 // StopAPIServer kills the API server. What it stored stays.
 func (c *Cluster) StopAPIServer() { c.apiServer.Kill() }
 
-// RestartAPIServer kills the API server and starts it again at the same address.
-func (c *Cluster) RestartAPIServer(ctx context.Context) error {
-	c.StopAPIServer()
-	return c.StartAPIServer(ctx)
-}
-
 // startControllerManager comes after the CRDs, since the garbage collector looks for new
 // kinds only every 30 seconds.
 func (c *Cluster) startControllerManager(ctx context.Context) error {

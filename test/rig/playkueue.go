@@ -24,9 +24,7 @@ import (
 const (
 	labelJobUID           = "kueue.x-k8s.io/job-uid"
 	labelPrebuiltWorkload = "kueue.x-k8s.io/prebuilt-workload-name"
-	// stopManager is tekton-kueue's field manager.
-	stopManager = "KueuePipelineRunController"
-	podSet      = "run"
+	podSet                = "run"
 )
 
 var oneRun = corev1.ResourceList{"tekton.dev/pipelineruns": resource.MustParse("1")}
@@ -130,32 +128,13 @@ func (r *Run) Unsuspend(ctx context.Context, c *Cluster) error {
 	})
 }
 
-// Evict evicts the hub Workload, which clears clusterName. The twin stays until Recall, and
-// the hub run is not stopped until StopEvicted. Dispatch can then send the run elsewhere.
+// Evict evicts the hub Workload, which clears clusterName. The twin stays until Recall.
+// Dispatch can then send the run elsewhere.
 func (r *Run) Evict(ctx context.Context) error {
 	return r.UpdateWorkloadStatus(ctx, r.Hub, func(status *kueue.WorkloadStatus) {
 		status.ClusterName, status.NominatedClusterNames = nil, nil
 		setChecks(status, kueue.CheckStatePending)
 		setCondition(status, kueue.WorkloadEvicted, metav1.ConditionTrue, kueue.WorkloadEvictedByPreemption)
-	})
-}
-
-// StopEvicted sets StoppedRunFinally on the hub run, as tekton-kueue does after an eviction.
-func (r *Run) StopEvicted(ctx context.Context) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		run, err := r.On(ctx, r.Hub)
-		if err != nil {
-			return err
-		}
-		run.SetGroupVersionKind(pipelineRunKind)
-		run.ManagedFields, run.Spec.Status = nil, tektonv1.PipelineRunSpecStatusStoppedRunFinally
-		body, err := json.Marshal(run)
-		if err != nil {
-			return err
-		}
-		options := metav1.PatchOptions{FieldManager: stopManager, Force: new(true)}
-		_, err = r.Hub.Tekton.TektonV1().PipelineRuns(r.Namespace).Patch(ctx, r.Name, types.ApplyPatchType, body, options)
-		return err
 	})
 }
 

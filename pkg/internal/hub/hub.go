@@ -196,9 +196,6 @@ func (h *Hub) Run(ctx context.Context) {
 
 const resourceRepositories = "repositories"
 
-// PaCAbsent reports whether the hub has answered that it has no Repository CRD.
-func (h *Hub) PaCAbsent() bool { return apierrors.IsNotFound(h.Repositories.Err()) }
-
 // Err is nil while every cache can be trusted. It is mirror.ErrSyncing while one
 // is merely being filled, and otherwise an object.Note.
 func (h *Hub) Err() error {

@@ -26,7 +26,7 @@ func (a access) sameAs(other access) bool {
 	return a.cluster == other.cluster && a.problem == other.problem && bytes.Equal(a.kubeconfig, other.kubeconfig)
 }
 
-func (r *Reconciler) access(cluster *hub.Cluster, current *session) access {
+func (r *Reconciler) access(cluster *hub.Cluster, current *crew) access {
 	a := access{cluster: *cluster}
 	if source := r.hub.Source(r.hub.KubeconfigKey(cluster)); source != nil {
 		a.version = source.Version

@@ -28,7 +28,7 @@ const hubKey = "_hub"
 // filePoll is how often a kubeconfig that is a file is read again.
 const filePoll = 5 * time.Second
 
-// Reconciler starts and stops sessions.
+// Reconciler starts and stops crews.
 type Reconciler struct {
 	reconciler.LeaderAwareFuncs
 	// life ends with the process. Knative gives each pass a context that never ends.
@@ -37,12 +37,12 @@ type Reconciler struct {
 	tenants *hub.Tenants
 	clock   clock.PassiveClock
 
-	mu       sync.Mutex
-	sessions map[string]*session
+	mu    sync.Mutex
+	crews map[string]*crew
 }
 
-// session is the running work of one key.
-type session struct {
+// crew is the workers of one key.
+type crew struct {
 	access
 	stop context.CancelFunc
 	done chan struct{}
@@ -50,7 +50,7 @@ type session struct {
 
 // NewController makes the controller. The caller runs the Hub and the Tenants.
 func NewController(ctx context.Context, h *hub.Hub, tenants *hub.Tenants, clock clock.PassiveClock) *controller.Impl {
-	r := &Reconciler{life: ctx, hub: h, tenants: tenants, clock: clock, sessions: map[string]*session{}}
+	r := &Reconciler{life: ctx, hub: h, tenants: tenants, clock: clock, crews: map[string]*crew{}}
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
 	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
 		for _, key := range r.keys() {
@@ -79,7 +79,7 @@ func (r *Reconciler) keys() []types.NamespacedName {
 	keys := append(r.hub.Clusters.Keys(), types.NamespacedName{Name: hubKey})
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name := range r.sessions {
+	for name := range r.crews {
 		keys = append(keys, types.NamespacedName{Name: name})
 	}
 	return keys
@@ -89,21 +89,21 @@ func (r *Reconciler) keys() []types.NamespacedName {
 func (r *Reconciler) demote(bucket reconciler.Bucket) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, name := range slices.Collect(maps.Keys(r.sessions)) {
+	for _, name := range slices.Collect(maps.Keys(r.crews)) {
 		if bucket.Has(types.NamespacedName{Name: name}) {
-			r.sessions[name].stop()
-			delete(r.sessions, name)
+			r.crews[name].stop()
+			delete(r.crews, name)
 		}
 	}
 }
 
-// Reconcile sees that a key that this replica leads has a session with its present kubeconfig.
+// Reconcile sees that a key that this replica leads has a crew with its present kubeconfig.
 func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	if !r.IsLeaderFor(types.NamespacedName{Name: name}) {
 		return controller.NewSkipKey(name)
 	}
 	r.mu.Lock()
-	current := r.sessions[name]
+	current := r.crews[name]
 	r.mu.Unlock()
 
 	cluster := r.hub.Clusters.Get("", name)
@@ -131,22 +131,22 @@ func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	return nil
 }
 
-// replace ends a session, and only then starts the next, if there is one.
-func (r *Reconciler) replace(name string, current *session, with access, run func(context.Context)) {
+// replace ends a crew, and only then starts the next, if there is one.
+func (r *Reconciler) replace(name string, current *crew, with access, run func(context.Context)) {
 	if current != nil {
 		current.stop()
 		<-current.done
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.sessions, name)
+	delete(r.crews, name)
 	// A demotion takes the bucket before it takes this lock, so none can be missed.
 	if run == nil || !r.IsLeaderFor(types.NamespacedName{Name: name}) {
 		return
 	}
 	ctx, stop := context.WithCancel(r.life)
-	next := &session{access: with, stop: stop, done: make(chan struct{})}
-	r.sessions[name] = next
+	next := &crew{access: with, stop: stop, done: make(chan struct{})}
+	r.crews[name] = next
 	go func() {
 		defer close(next.done)
 		run(ctx)
