@@ -13,6 +13,7 @@ import (
 	clientleaderelection "k8s.io/client-go/tools/leaderelection"
 	"knative.dev/pkg/leaderelection"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
@@ -76,6 +77,31 @@ func TestLoneReplicaCarriesOnAfterAKill(t *testing.T) {
 	missed := w.sendGated(s)
 	w.start()
 	w.within(crashPause, time.Now(), "taking over", w.delivered(s, run, missed), preStepIs(s, missed, corev1.ConditionTrue))
+}
+
+func TestSlowRestartTellsServedRunsNothing(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	first := w.start()
+	run := w.sendRun(s)
+	w.eventually(run.Told(syncer.ReasonDelivered))
+	w.must(first.Stop())
+	told, restarted := eventsOf(w.ctx, run), time.Now()
+	silent := func(ctx context.Context) error {
+		if now := eventsOf(ctx, run); !slices.Equal(now, told) {
+			return fmt.Errorf("the events were %q, and are %q", told, now)
+		}
+		return nil
+	}
+
+	lists := proxy.Verb("list").And(proxy.Resource("pipelineruns"))
+	endHang := s.Hang(lists)
+	w.start()
+	w.eventually(s.isSent(lists.And(proxy.Since(restarted))))
+	w.consistently(5*time.Second, silent)
+	endHang()
+	w.eventually(w.sendRun(s).Told(syncer.ReasonDelivered))
+	w.must(silent(w.ctx))
 }
 
 func TestDemotedReplicaStopsAtOnce(t *testing.T) {

@@ -21,6 +21,8 @@ import (
 const (
 	// patience is how long a state that usually passes by itself must last to be worth an event.
 	patience = 3 * time.Second
+	// startPatience is the same after a start, when every run that has long been served passes through such states.
+	startPatience = 30 * time.Second
 	// maxEvents bounds the warnings of one pass, and maxHistory the events of one run.
 	maxEvents  = 16
 	maxHistory = 256
@@ -135,7 +137,7 @@ func (p *pass) announceState(ctx context.Context, state delivery.Answer) {
 		if p.news.partial = true; m.passingSince.IsZero() {
 			m.passingSince = now
 		}
-		if left := patience - now.Sub(m.passingSince); left > 0 {
+		if left := max(patience-now.Sub(m.passingSince), startPatience-now.Sub(p.started)); left > 0 {
 			p.next = p.next.And(work.In(left))
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
@@ -36,7 +37,8 @@ type Parts struct {
 // the twin, the spoke's Workload and the hub's all give.
 type Reconciler struct {
 	Parts
-	queue *work.Queue[types.NamespacedName]
+	queue   *work.Queue[types.NamespacedName]
+	started time.Time
 	// sourceChanges lets a pass see that a source changed before its claim was there to be told.
 	sourceChanges atomic.Uint64
 
@@ -49,7 +51,7 @@ type Reconciler struct {
 // New makes a Reconciler, which does nothing until Run is called.
 func New(parts Parts) *Reconciler {
 	return &Reconciler{
-		Parts: parts, queue: work.NewQueue[types.NamespacedName](),
+		Parts: parts, started: parts.Clock.Now(), queue: work.NewQueue[types.NamespacedName](),
 		memos: map[types.NamespacedName]*memo{}, globbed: map[string]map[string]policy.Policy{},
 	}
 }
