@@ -80,10 +80,11 @@ spec:
               port: probes
             timeoutSeconds: 5
             failureThreshold: 6
+          # The request covers 5,000 live runs. docs/performance.md says how to size for more.
           resources:
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 192Mi
             limits:
               memory: 1Gi
           securityContext:
