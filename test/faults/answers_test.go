@@ -74,7 +74,7 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 			mend := test.refuse(w, s)
 			r := w.start()
 			run := w.sendGated(s)
-			w.eventually(run.Told(reason, run.Secret.Name, s.name, test.says))
+			w.eventually(run.Told(reason, run.Secret.Name, s.name, test.says), s.available)
 			w.expectBackoff(s, secretWrites)
 			w.must(preStepIs(s, run, corev1.ConditionUnknown)(w.ctx))
 

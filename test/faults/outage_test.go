@@ -79,7 +79,7 @@ func TestCutSpokeIsReportedAndCatchesUp(t *testing.T) {
 	w := newWorld(t)
 	s := w.addSpoke()
 	w.start()
-	w.eventually(w.delivered(s, w.sendRun(s)))
+	w.eventually(w.delivered(s, w.sendRun(s)), s.available)
 	// A watch that ends in its first second is taken for broken anyway.
 	w.consistently(2*time.Second, s.available)
 
