@@ -67,6 +67,9 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 		syncer.ReasonQuotaExceeded:  {withoutQuota, "ResourceQuota"},
 		syncer.ReasonSpokeForbidden: {withoutCreate, "create secrets"},
 		syncer.ReasonSpokeRejected:  {withEchoingWebhook, "echo.example.com"},
+
+		syncer.ReasonNamespaceMissing:     {inNamespace(false), "has no namespace"},
+		syncer.ReasonNamespaceTerminating: {inNamespace(true), "is deleting namespace"},
 	} {
 		t.Run(string(reason), func(t *testing.T) {
 			w := newWorld(t)
@@ -105,6 +108,29 @@ func (w *world) awaitRefusal(s *spoke, words string) (refusal error) {
 		return nil
 	})
 	return refusal
+}
+
+// inNamespace replays what the spoke says of another namespace, which is missing or terminating.
+// The run's own would take the twin along, and leave only a moment in which to write.
+func inNamespace(terminating bool) refusing {
+	return func(w *world, s *spoke) func() {
+		namespace, core := w.namespace+"-gone", s.cluster.Kube.CoreV1()
+		if terminating {
+			_, err := core.Namespaces().Create(w.ctx, &corev1.Namespace{
+				ObjectMeta: metav1.ObjectMeta{Name: namespace}, Spec: corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{"example.com/keep"}},
+			}, metav1.CreateOptions{})
+			w.must(errors.Join(err, core.Namespaces().Delete(w.ctx, namespace, metav1.DeleteOptions{})))
+		}
+		var refusal *apierrors.StatusError
+		w.eventually(func(ctx context.Context) error {
+			_, err := core.Secrets(namespace).Create(ctx, newSecret("probe", ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			if !errors.As(err, &refusal) || apierrors.IsForbidden(err) != terminating {
+				return errors.Join(errors.New("the spoke does not refuse yet"), err)
+			}
+			return nil
+		})
+		return s.Answer(secretWrites, refusal.Status())
+	}
 }
 
 func withoutQuota(w *world, s *spoke) func() {
@@ -186,27 +212,4 @@ func TestRefusedListHasItsReasonBacksOffAndRecovers(t *testing.T) {
 			w.within(catchUp, time.Now(), "recovering", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue), s.available)
 		})
 	}
-}
-
-func TestNamespaceTerminatesAndGoesAndReturns(t *testing.T) {
-	w := newWorld(t)
-	s := w.addSpoke()
-	w.start()
-	w.eventually(s.available)
-	// The controller goes on seeing the twin, as it does until the namespace's turn comes to lose it.
-	run := w.newRun()
-	w.must(errors.Join(run.Create(w.ctx), s.dispatch(w.ctx, run)))
-	w.eventually(run.Told(syncer.ReasonSourceMissing))
-	twins := proxy.Watches.And(proxy.Resource("pipelineruns", "workloads"))
-	endLag := s.Hang(twins)
-
-	w.must(s.cluster.Kube.CoreV1().Namespaces().Delete(w.ctx, w.namespace, metav1.DeleteOptions{}))
-	w.must(run.CreateSecret(w.ctx))
-	w.eventually(run.Told(syncer.ReasonNamespaceTerminating, w.namespace, s.name))
-	w.expectBackoff(s, secretWrites)
-	w.eventually(run.Told(syncer.ReasonNamespaceMissing, w.namespace, s.name))
-	endLag()
-
-	w.must(errors.Join(s.cluster.CreateNamespace(w.ctx, w.namespace), run.Reserve(w.ctx, s.cluster), run.CreateTwin(w.ctx, s.cluster)))
-	w.within(catchUp, time.Now(), "recovering", w.delivered(s, run))
 }
