@@ -71,7 +71,7 @@ func (v *visit) failed(c *check, verb, resource string, err error) bool {
 
 func (v *visit) connect(ctx context.Context, c *check, cluster *hub.Cluster) string {
 	client, err := v.Connect(ctx, cluster)
-	note, _ := errors.AsType[object.Note](err)
+	note := object.NoteOf(err)
 	switch {
 	case errors.Is(err, installation.ErrOutOfReach):
 		c.add(finding.Unchecked, "", fmt.Sprintf("The spoke was not checked, because %v.", err), "See what the controller found with `kubectl describe spoke "+v.name+"`.")
@@ -141,7 +141,7 @@ func (v *visit) rights(ctx context.Context, c *check) string {
 		missing []rights.Right
 	}{
 		{"tekton-syncer-spoke", rights.Except(missing, rights.Provision)},
-		{"tekton-syncer-provision", rights.Only(missing, rights.Provision)},
+		{syncer.ProvisionRole, rights.Only(missing, rights.Provision)},
 	} {
 		if len(role.missing) > 0 {
 			c.add(finding.Problem, syncer.ReasonSpokeForbidden, "The kubeconfig's identity may not "+spellRights(role.missing)+".",

@@ -99,7 +99,7 @@ func (s *sight) failed(verb, resource string, err error) bool {
 	if err == nil {
 		return false
 	}
-	note, _ := errors.AsType[object.Note](spoke.Explain(s.name, verb, resource, "", err))
+	note := object.NoteOf(spoke.Explain(s.name, verb, resource, "", err))
 	f := fromNote(finding.Problem, note)
 	switch {
 	case s.own && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)):

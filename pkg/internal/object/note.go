@@ -1,6 +1,7 @@
 package object
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -23,6 +24,12 @@ func Notef(reason syncer.Reason, format string, args ...any) Note {
 
 // Error lets a Note travel as an error that has already been put into words.
 func (n Note) Error() string { return n.Message }
+
+// NoteOf gives the Note that an error carries, or the zero Note.
+func NoteOf(err error) Note {
+	note, _ := errors.AsType[Note](err)
+	return note
+}
 
 // Quote quotes a user's text of any length for a message.
 func Quote(text string) string { return strconv.Quote(Shorten(text, 80)) }

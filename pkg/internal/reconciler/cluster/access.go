@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"errors"
 	"time"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -36,7 +35,7 @@ func (r *Reconciler) access(cluster *hub.Cluster, current *crew) access {
 	}
 	var err error
 	a.kubeconfig, err = r.hub.Kubeconfig(r.life, cluster)
-	a.problem, _ = errors.AsType[object.Note](err)
+	a.problem = object.NoteOf(err)
 	return a
 }
 

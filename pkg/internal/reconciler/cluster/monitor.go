@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -92,7 +91,7 @@ func (m *monitor) reviewRights(ctx context.Context) {
 		return
 	}
 	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.troubles(), func(n object.Note) bool { return n.Reason == syncer.ReasonSpokeForbidden })
-	if reason := noteOf(m.spoke.Serving()).Reason; reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing ||
+	if reason := object.NoteOf(m.spoke.Serving()).Reason; reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing ||
 		!m.reviewed.IsZero() && (!suspect || m.clock.Since(m.reviewed) < rightsPeriod) {
 		return
 	}
@@ -105,7 +104,7 @@ func (m *monitor) reviewRights(ctx context.Context) {
 func (m *monitor) troubles() []object.Note {
 	notes := m.courier.Failures()
 	slices.SortFunc(notes, func(a, b object.Note) int { return cmp.Compare(a.Message, b.Message) })
-	if note := noteOf(m.spoke.Whole()); note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
+	if note := object.NoteOf(m.spoke.Whole()); note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
 		notes = slices.Insert(notes, 0, note)
 	}
 	return notes
@@ -116,7 +115,7 @@ func (m *monitor) health() health {
 		return health{unavailable: m.problem}
 	}
 	_, unsettled := m.hub.SettingsProblem()
-	h := health{unavailable: cmp.Or(noteOf(m.hub.Fit()), noteOf(m.spoke.Serving())), degraded: noteOf(unsettled)}
+	h := health{unavailable: cmp.Or(object.NoteOf(m.hub.Fit()), object.NoteOf(m.spoke.Serving())), degraded: object.NoteOf(unsettled)}
 	if len(m.missing) > 0 {
 		h.degraded = object.Notef(syncer.ReasonSpokeForbidden, "Spoke %q does not let Kueue's identity %s. Bind the role in config/spoke/ to it.",
 			m.cluster.Name, object.Enumerate(m.missing))
@@ -142,9 +141,4 @@ func (m *monitor) status(h health) v1alpha1.SpokeStatus {
 		status.CredentialsExpire = new(metav1.NewTime(m.credentialsEnd.Truncate(time.Second)))
 	}
 	return status
-}
-
-func noteOf(err error) object.Note {
-	note, _ := errors.AsType[object.Note](err)
-	return note
 }

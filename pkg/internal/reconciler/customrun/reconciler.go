@@ -2,7 +2,6 @@ package customrun
 
 import (
 	"context"
-	"errors"
 
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
@@ -112,8 +111,7 @@ func (r *Reconciler) Answer(ctx context.Context, run *pipelinev1beta1.CustomRun,
 		return object.Note{}, next
 	}
 	if err := r.preSteps.SetStatus(ctx, run, status); err != nil {
-		note, _ := errors.AsType[object.Note](err)
-		return note, spoke.Retry(err)
+		return object.NoteOf(err), spoke.Retry(err)
 	}
 	verdict := status.GetCondition(apis.ConditionSucceeded)
 	if verdict.IsUnknown() {

@@ -1,7 +1,6 @@
 package customrun
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -88,8 +87,7 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 		return status, work.Next{}
 	}
 	if _, err := Requests(run); err != nil {
-		note, _ := errors.AsType[object.Note](err)
-		reply.Answer = delivery.Answer{Signal: delivery.Stop, Note: note}
+		reply.Answer = delivery.Answer{Signal: delivery.Stop, Note: object.NoteOf(err)}
 	}
 	elapsed := now.Sub(status.StartTime.Time)
 	var next work.Next

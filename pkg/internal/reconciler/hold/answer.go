@@ -2,7 +2,6 @@ package hold
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -49,7 +48,7 @@ func (g *Gate) Answer(ctx context.Context, w *hub.Workload, checks Checks, repor
 		err = g.set(ctx, checks, kueue.CheckStatePending, answer.Message)
 	}
 	if err != nil {
-		return failed(err)
+		return object.NoteOf(err), spoke.Retry(err)
 	}
 	return note, next
 }
@@ -66,11 +65,6 @@ func (g *Gate) release(ctx context.Context, checks Checks, reason syncer.Reason,
 		metrics.Spoke(g.spoke.Name).HoldEnded(ctx, reason, max(0, g.clock.Since(checks.since)))
 	}
 	return err
-}
-
-func failed(err error) (object.Note, work.Next) {
-	note, _ := errors.AsType[object.Note](err)
-	return note, spoke.Retry(err)
 }
 
 // Pass releases a Workload that needs no copies.

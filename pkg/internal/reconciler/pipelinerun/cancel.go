@@ -2,7 +2,6 @@ package pipelinerun
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
@@ -38,6 +37,5 @@ func (p *pass) forwardCancel(ctx context.Context) {
 	if err == nil && !p.checks.Refused {
 		p.news.remark(object.Notef(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, p.Spoke.Name))
 	}
-	note, _ := errors.AsType[object.Note](err)
-	p.heed(note, spoke.Retry(err))
+	p.heed(object.NoteOf(err), spoke.Retry(err))
 }

@@ -196,7 +196,7 @@ func (p *pass) warnOfUnseenPreSteps(err error) {
 	if p.run == nil || !p.placed || !p.running() || !cmp.Or(p.twin.Resolved, &p.run.Spec).HasPreStep {
 		return
 	}
-	note, _ := errors.AsType[object.Note](spoke.Explain(p.Spoke.Name, "watch", "customruns", "", err))
+	note := object.NoteOf(spoke.Explain(p.Spoke.Name, "watch", "customruns", "", err))
 	if note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
 		p.news.warn(object.Notef(note.Reason, "The pre-step cannot be answered. %s", note.Message))
 	}
