@@ -34,7 +34,7 @@ build: ## Build the controller and kubectl-syncer into bin/.
 	go build $(LDFLAGS) -o bin/ ./cmd/...
 
 run: ## Run the controller here, against the hub in KUBECONFIG.
-	SYSTEM_NAMESPACE=$${SYSTEM_NAMESPACE:-syncer-service} KUBERNETES_MIN_VERSION=1.27.0 go run $(LDFLAGS) ./cmd/controller
+	go run $(LDFLAGS) ./cmd/controller
 
 demo: ## Show runs getting their Secrets, on local clusters. KEEP=1 leaves them up.
 	@$(call with,./test/demo) $(if $(filter-out 0,$(KEEP)),-keep)
@@ -45,6 +45,9 @@ test: ## Run the unit and integration tests with the race detector. ARGS go to g
 	@$(TOOL) etcd kube-apiserver kube-controller-manager kubectl kueue adapter tekton-controller tekton-resolvers >/dev/null
 	CGO_ENABLED=1 go test -race -count=1 -p 1 -timeout 30m $(ARGS) ./test/...
 
+# The linter's cache holds findings with the paths of the checkout that made them. In another,
+# no path rule would match those, so each checkout has its own.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run golangci-lint.
 	$(call with,golangci-lint) run ./... && cd test/tools && "$$path" run ./...
 
