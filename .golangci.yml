@@ -10,9 +10,10 @@ linters:
     # An unchecked Close, Flush or print.
     presets: [std-error-handling]
     rules:
-      # Tests start programs, read files by name and hold made-up credentials.
+      # Tests hold made-up credentials, start programs, read files by name and seed their random numbers.
       - path: (^test/|_test\.go$)
         linters: [gosec]
+        text: "^G(101|204|304|404|702|703):"
 
 formatters:
   enable: [gofmt, goimports]

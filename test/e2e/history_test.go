@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 
@@ -13,6 +12,7 @@ import (
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
@@ -83,13 +83,13 @@ func anyOne[T any](T) bool { return true }
 // wantOrder compares etcd's revisions, which all kinds share here.
 func wantOrder(t *testing.T, objects ...metav1.Object) {
 	t.Helper()
-	var last int
-	for i, object := range objects {
-		revision, err := strconv.Atoi(object.GetResourceVersion())
+	earlier := objects[0]
+	for _, object := range objects[1:] {
+		order, err := resourceversion.CompareResourceVersion(earlier.GetResourceVersion(), object.GetResourceVersion())
 		must(t, err)
-		if revision <= last {
-			t.Errorf("%T %s came before %T %s", object, object.GetName(), objects[i-1], objects[i-1].GetName())
+		if order >= 0 {
+			t.Errorf("%T %s came before %T %s", object, object.GetName(), earlier, earlier.GetName())
 		}
-		last = revision
+		earlier = object
 	}
 }

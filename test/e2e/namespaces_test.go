@@ -111,7 +111,8 @@ func shieldMachine() error {
 	}
 	for _, dir := range []string{"/var/lib", "/var/log"} {
 		upper, work := filepath.Join(scratch, "upper", dir), filepath.Join(scratch, "work", dir)
-		err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755),
+		//nolint:gosec // The upper directory's mode becomes that of the one it covers.
+		err := errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o700),
 			mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", dir, upper, work)))
 		if err != nil {
 			return err

@@ -41,25 +41,25 @@ type ending struct {
 	end  func()
 }
 
-func setting(t *testing.T, variable string, fallback uint64) uint64 {
+func setting(t *testing.T, variable string, fallback int) int {
 	if os.Getenv(variable) == "" {
 		return fallback
 	}
-	value, err := strconv.ParseUint(os.Getenv(variable), 10, 63)
-	if err != nil {
-		t.Fatalf("%s must be a whole number: %v", variable, err)
+	value, err := strconv.Atoi(os.Getenv(variable))
+	if err != nil || value < 0 {
+		t.Fatalf("%s must be a whole number, and is %q", variable, os.Getenv(variable))
 	}
 	return value
 }
 
 // TestSoak mixes faults with runs that start, move and end. A seed fixes the steps, but not how they race with the controller.
 func TestSoak(t *testing.T) {
-	seed, count := setting(t, "SOAK_SEED", rand.Uint64N(1e9)), int(setting(t, "SOAK_STEPS", defaultSteps))
+	seed, count := setting(t, "SOAK_SEED", rand.IntN(1e9)), setting(t, "SOAK_STEPS", defaultSteps)
 	t.Logf("SOAK_SEED=%d SOAK_STEPS=%d", seed, count)
 	w := newWorld(t)
 	// Short leases let a successor work on what a crash left, and are sometimes lost to a fault.
 	w.configure(leaderelection.ConfigMapName(), map[string]string{"lease-duration": "4s", "renew-deadline": "3s", "retry-period": "500ms", "buckets": "2"})
-	s := &soak{fleet: w.newFleet(), random: rand.New(rand.NewPCG(seed, 0)), replicas: []*replica{w.start(), w.start()}}
+	s := &soak{fleet: w.newFleet(), random: rand.New(rand.NewPCG(uint64(seed), 0)), replicas: []*replica{w.start(), w.start()}} //nolint:gosec // Any seed will do.
 	w.eventually(s.spokes[0].available, s.spokes[1].available)
 
 	taken := map[string]int{}

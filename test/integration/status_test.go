@@ -71,10 +71,12 @@ func TestSpokeShowsItsRunsAndCopies(t *testing.T) {
 	for i := range 10 {
 		n.eventually(n.send(n.newRun(fmt.Sprint("run-", i)), west).Told(syncer.ReasonDelivered))
 	}
-	var runs, copies int32
+	var runs, copies int
 	n.eventually(func(ctx context.Context) error {
 		runs, copies = count(ctx, n, west)
-		return statusIs(west.Name, func(status v1alpha1.SpokeStatus) bool { return status.Runs == runs && status.Copies == copies })(ctx)
+		return statusIs(west.Name, func(status v1alpha1.SpokeStatus) bool {
+			return int(status.Runs) == runs && int(status.Copies) == copies
+		})(ctx)
 	})
 	allowed := 2 + int(time.Since(start)/(5*time.Second))
 	time.AfterFunc(time.Second, writes.Stop)
@@ -94,7 +96,7 @@ func TestSpokeShowsItsRunsAndCopies(t *testing.T) {
 }
 
 // count counts the first hub's live runs on a spoke, and its Secrets there.
-func count(ctx context.Context, n tenant, spoke *rig.Cluster) (runs, copies int32) {
+func count(ctx context.Context, n tenant, spoke *rig.Cluster) (runs, copies int) {
 	workloads, err := hub.Kueue.KueueV1beta2().Workloads("").List(ctx, metav1.ListOptions{})
 	n.must(err)
 	for _, w := range workloads.Items {
@@ -104,7 +106,7 @@ func count(ctx context.Context, n tenant, spoke *rig.Cluster) (runs, copies int3
 	}
 	secrets, err := spoke.Kube.CoreV1().Secrets("").List(ctx, metav1.ListOptions{LabelSelector: syncer.LabelHub + "=" + hub.Name})
 	n.must(err)
-	return runs, int32(len(secrets.Items))
+	return runs, len(secrets.Items)
 }
 
 func TestSpokeShowsAMissingKubeconfigBeforeAnyRunAndGoesWithItsCluster(t *testing.T) {

@@ -2,7 +2,7 @@ package rig
 
 import (
 	"context"
-	"crypto/sha1"
+	"crypto/sha1" //nolint:gosec // Kueue names Workloads with it.
 	"fmt"
 	"strings"
 	"time"
@@ -18,7 +18,8 @@ import (
 // WorkloadName returns the name that Kueue gives the run's Workload. It is known once the run is created.
 func (r *Run) WorkloadName() string {
 	identity := strings.Join([]string{pipelineRunKind.Kind, pipelineRunKind.Group, r.Name, string(r.PipelineRun.UID)}, "\n")
-	return fmt.Sprintf("%.247s-%.5s", "pipelinerun-"+r.Name, fmt.Sprintf("%x", sha1.Sum([]byte(identity))))
+	digest := fmt.Sprintf("%x", sha1.Sum([]byte(identity))) //nolint:gosec // As Kueue does.
+	return fmt.Sprintf("%.247s-%.5s", "pipelinerun-"+r.Name, digest)
 }
 
 // On reads the run from a cluster: the run itself on its hub, the twin on a spoke.

@@ -24,7 +24,7 @@ func FreeAddress() (netip.AddrPort, error) {
 			lastErr = err
 			continue
 		}
-		listener.Close()
+		_ = listener.Close()
 		if _, given := givenPorts.LoadOrStore(address.Port(), true); !given {
 			return address, nil
 		}

@@ -59,7 +59,7 @@ func removeAbandoned() {
 		if tryLock(lock) == nil {
 			_ = os.RemoveAll(filepath.Dir(name))
 		}
-		lock.Close()
+		_ = lock.Close()
 	}
 }
 

@@ -25,7 +25,7 @@ func TestLinksSettleAndLeaveNoTrace(t *testing.T) {
 		for range 6 {
 			var links []object.Link
 			for range random.IntN(4) {
-				links = append(links, object.Link{Name: string(rune('a' + random.IntN(4))), Pull: random.IntN(2) == 0})
+				links = append(links, object.Link{Name: []string{"a", "b", "c", "d"}[random.IntN(4)], Pull: random.IntN(2) == 0})
 			}
 			hub := []string{"east", "west"}[random.IntN(2)]
 			if want(account, hub, links); !hasLinks(account, slices.Concat(links, own.Links())) || want(account, hub, links) {

@@ -41,7 +41,7 @@ func lockEntry(ctx context.Context, key string) (dir string, unlock func(), err 
 		return "", nil, err
 	}
 	dir = filepath.Join(base, "tekton-syncer", key)
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o750); err != nil {
 		return "", nil, err
 	}
 	lock, err := os.Create(dir + ".lock")
@@ -51,10 +51,10 @@ func lockEntry(ctx context.Context, key string) (dir string, unlock func(), err 
 	for {
 		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
-			return dir, func() { lock.Close() }, nil
+			return dir, func() { _ = lock.Close() }, nil
 		}
 		if !errors.Is(err, syscall.EWOULDBLOCK) || ctx.Err() != nil {
-			lock.Close()
+			_ = lock.Close()
 			return "", nil, fmt.Errorf("locking %s: %w", dir, errors.Join(err, ctx.Err()))
 		}
 		time.Sleep(100 * time.Millisecond)
