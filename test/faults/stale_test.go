@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	packeys "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -61,4 +62,29 @@ func TestPreStepDoesNotPassOnWhatWasThereBeforeAnOutage(t *testing.T) {
 		w.eventually(s.settled)
 	}
 	w.must(rig.Eventually(w.ctx, slack, s.history.check))
+}
+
+// That an earlier run found no Repository says nothing of a later one, whose Repository may be too new for the cache.
+func TestEachRunAsksAboutARepositoryThatTheCacheLacks(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	r := w.start()
+	send := func() *rig.Run {
+		run := w.newRun()
+		run.PipelineRun.Annotations[packeys.Repository] = "later"
+		w.send(s, run)
+		return run
+	}
+	w.eventually(w.delivered(s, send()))
+
+	endLag, narrowed := r.hub.Hang(proxy.Watches.And(proxy.Resource("repositories"))), time.Now()
+	w.must(clusters.Hub.ApplyYAML(w.ctx, w.namespace, `---
+{apiVersion: pipelinesascode.tekton.dev/v1alpha1, kind: Repository, spec: {url: "https://git.invalid/later"},
+ metadata: {name: later, annotations: {syncer.tekton.dev/clusters: elsewhere}}}`))
+	barred := send()
+	noCopy := s.isNotSent(secretWrites.And(proxy.Verb("create")).And(proxy.Since(narrowed)))
+	w.consistently(2*time.Second, noCopy)
+	endLag()
+	w.eventually(barred.Told(syncer.ReasonClusterNotAllowed))
+	w.must(noCopy(w.ctx))
 }

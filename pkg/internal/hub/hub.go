@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/lru"
 	"knative.dev/pkg/logging"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -51,8 +50,6 @@ type Hub struct {
 	config  *mirror.Mirror[*corev1.ConfigMap, corev1.ConfigMap]
 	tuning  tuning
 	placed  census
-	// noRepository holds the names for which the hub has answered "not found".
-	noRepository *lru.Cache
 	// watches are the mirrors without which nothing can be decided.
 	watches []watched
 
@@ -71,7 +68,6 @@ type watched struct {
 func New(ctx context.Context, identity Identity, clients Clients) *Hub {
 	h := &Hub{Identity: identity, Clients: clients, sources: map[object.Kind]*mirror.Mirror[mirror.Object, plan.Source]{}}
 	h.placed.runs = map[string]int{}
-	h.noRepository = lru.New(1024)
 	h.tuning.logger = logging.FromContext(ctx)
 	h.watchRuns(ctx)
 	h.watchPolicy(ctx)

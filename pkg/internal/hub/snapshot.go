@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
@@ -67,11 +66,6 @@ func (h *Hub) Source(key object.Key) *plan.Source {
 // nil only on a plain "not found": the cache may just be behind, and planning
 // without a Repository would leave out what it narrows.
 func (h *Hub) ConfirmNoRepository(ctx context.Context, namespace, name string) error {
-	// While the watch is live, an answer holds until the watch says otherwise.
-	key, watched := types.NamespacedName{Namespace: namespace, Name: name}, h.Repositories.Err() == nil
-	if _, confirmed := h.noRepository.Get(key); confirmed && watched {
-		return nil
-	}
 	if len(rest.IsValidPathSegmentName(name)) > 0 {
 		return nil
 	}
@@ -80,7 +74,6 @@ func (h *Hub) ConfirmNoRepository(ctx context.Context, namespace, name string) e
 	_, err := h.Clients.PaC.PipelinesascodeV1alpha1().Repositories(namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		h.noRepository.Add(key, nil)
 		return nil
 	case err == nil:
 		return mirror.ErrSyncing

@@ -40,7 +40,8 @@ type memo struct {
 	began, passingSince time.Time
 	served              bool
 	waiting             atomic.Bool
-	// noRepository names a Repository that the hub has confirmed it does not have.
+	// noRepository names a Repository that the hub has confirmed it does not have. The
+	// answer holds for this run alone: the next may come just after that Repository.
 	noRepository string
 }
 
