@@ -24,18 +24,16 @@ import (
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/installation"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/cluster"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
 )
 
-// component names our leases and our entry in config-logging.
-const component = "syncer"
-
 // defaults are variables that libraries read, and that the environment may still override.
 var defaults = map[string]string{
-	system.NamespaceEnvKey: "syncer-service",
+	system.NamespaceEnvKey: installation.DefaultNamespace,
 	// Knative would exit on anything older than the Kubernetes that it was built with.
-	"KUBERNETES_MIN_VERSION": "1.27.0",
+	installation.EnvMinKubernetes: installation.MinKubernetes,
 	// client-go would take 45 seconds to drop a connection whose packets go nowhere.
 	"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "10",
 	"HTTP2_PING_TIMEOUT_SECONDS":      "5",
@@ -44,7 +42,7 @@ var defaults = map[string]string{
 // Main runs the controller until it gets a signal.
 func Main() {
 	for name, value := range defaults {
-		if err := os.Setenv(name, cmp.Or(os.Getenv(name), value)); err != nil {
+		if err := os.Setenv(name, cmp.Or(strings.TrimSpace(os.Getenv(name)), value)); err != nil {
 			log.Fatal(err)
 		}
 	}
@@ -73,7 +71,7 @@ func Main() {
 	if err != nil {
 		log.Fatal("Cannot serve the probes. Set PROBES_ADDRESS to a free address: ", err)
 	}
-	sharedmain.MainWithConfig(ctx, component, config, func(ctx context.Context, _ configmap.Watcher) *controller.Impl {
+	sharedmain.MainWithConfig(ctx, installation.Component, config, func(ctx context.Context, _ configmap.Watcher) *controller.Impl {
 		h, err := newHub(ctx)
 		if err != nil {
 			logging.FromContext(ctx).Fatalw("Cannot start", "error", err)
@@ -94,9 +92,9 @@ func newHub(ctx context.Context) (*hub.Hub, error) {
 		return nil, err
 	}
 	identity := hub.Identity{
-		Name:            strings.TrimSpace(os.Getenv("HUB_NAME")),
+		Name:            strings.TrimSpace(os.Getenv(installation.EnvHubName)),
 		SystemNamespace: system.Namespace(),
-		KueueNamespace:  cmp.Or(strings.TrimSpace(os.Getenv("KUEUE_NAMESPACE")), kueueconfig.DefaultNamespace),
+		KueueNamespace:  cmp.Or(strings.TrimSpace(os.Getenv(installation.EnvKueueNamespace)), kueueconfig.DefaultNamespace),
 	}
 	if problems := validation.IsValidLabelValue(identity.Name); len(problems) > 0 {
 		return nil, fmt.Errorf("HUB_NAME is %q, which cannot be a label's value: %s", identity.Name, problems[0])

@@ -105,7 +105,7 @@ func TestDoctorNamesMistakesOnTheHub(t *testing.T) {
 		make mistake
 		want finding
 	}{
-		{"wrong KUEUE_NAMESPACE", setEnv("KUEUE_NAMESPACE", "elsewhere"), finding{Spoke: spoke.Name, Severity: "Problem", Reason: "KubeconfigMissing",
+		{"wrong KUEUE_NAMESPACE", setEnv("KUEUE_NAMESPACE", " elsewhere\n"), finding{Spoke: spoke.Name, Severity: "Problem", Reason: "KubeconfigMissing",
 			Message: `not in namespace "elsewhere"`, Fix: "kubectl -n syncer-service set env deployment/workload-controller KUEUE_NAMESPACE=kueue-system"}},
 		{"Kubernetes too old", setEnv("KUBERNETES_MIN_VERSION", "1.99.0"),
 			finding{Severity: "Problem", Reason: "VersionTooOld", Message: "exits below 1.99.0", Fix: "lower KUBERNETES_MIN_VERSION"}},

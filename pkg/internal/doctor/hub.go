@@ -28,10 +28,6 @@ import (
 
 const (
 	install = "`ko apply -f config`"
-	// knativeMinimum is the Kubernetes below which Knative exits, unless KUBERNETES_MIN_VERSION is set.
-	knativeMinimum = "v1.34.0"
-	// leasePrefix starts the names that Knative gives the controller's Leases.
-	leasePrefix = "syncer."
 	// clockSkew allows for this machine's clock when a Lease is judged.
 	clockSkew = 30 * time.Second
 )
@@ -41,9 +37,9 @@ func (d *doctor) hubVersion(ctx context.Context, c *check) string {
 	if c.failed(err, "read the hub's version") {
 		return ""
 	}
-	set, known := d.Env(ctx, "KUBERNETES_MIN_VERSION")
+	set, known := d.Env(ctx, installation.EnvMinKubernetes)
 	have, haveErr := version.ParseGeneric(running)
-	want, wantErr := version.ParseGeneric(cmp.Or(set, knativeMinimum))
+	want, wantErr := version.ParseGeneric(cmp.Or(set, installation.MinKubernetes))
 	if known && haveErr == nil && wantErr == nil && have.LessThan(want) {
 		c.add(finding.Problem, finding.ReasonVersionTooOld, fmt.Sprintf("The hub runs Kubernetes %s, and the controller exits below %s.", running, want),
 			"Upgrade the hub, or lower KUBERNETES_MIN_VERSION in the controller's Deployment.")
@@ -114,7 +110,7 @@ func (d *doctor) controller(ctx context.Context, c *check) string {
 
 func (d *doctor) isHeld(lease coordinationv1.Lease) bool {
 	term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return strings.HasPrefix(lease.Name, leasePrefix) && ptr.Deref(lease.Spec.HolderIdentity, "") != "" &&
+	return strings.HasPrefix(lease.Name, installation.Component+".") && ptr.Deref(lease.Spec.HolderIdentity, "") != "" &&
 		lease.Spec.RenewTime != nil && d.Now.Sub(lease.Spec.RenewTime.Time) < term+clockSkew
 }
 

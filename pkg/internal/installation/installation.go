@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,18 @@ const (
 	DefaultNamespace = "syncer-service"
 	DeploymentName   = "workload-controller"
 	containerName    = "controller"
+)
+
+// What the controller and the plugin have to agree on.
+const (
+	// Component names the controller's Leases and its entry in config-logging.
+	Component = "syncer"
+	// MinKubernetes is the oldest hub on which the controller starts, unless EnvMinKubernetes says otherwise.
+	MinKubernetes = "1.27.0"
+
+	EnvMinKubernetes  = "KUBERNETES_MIN_VERSION"
+	EnvHubName        = "HUB_NAME"
+	EnvKueueNamespace = "KUEUE_NAMESPACE"
 )
 
 // Installation is a hub, reached with the user's own credentials. Those may allow
@@ -56,9 +69,9 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 		}
 	}
 
-	kueueNamespace, _ := i.Env(ctx, "KUEUE_NAMESPACE")
+	kueueNamespace, _ := i.Env(ctx, EnvKueueNamespace)
 	i.KueueNamespace = cmp.Or(given.KueueNamespace, kueueNamespace, kueueconfig.DefaultNamespace)
-	name, known := i.Env(ctx, "HUB_NAME")
+	name, known := i.Env(ctx, EnvHubName)
 	if i.Name = cmp.Or(given.Name, name); i.Name == "" && known {
 		if system, err := i.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{}); err == nil {
 			i.Name = string(system.UID)
@@ -67,7 +80,7 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 	return i, nil
 }
 
-// Env gives one of the controller's variables, which is empty if it is not set.
+// Env gives one of the controller's variables as it reads them, which is empty if it is not set.
 // It does not know one that comes from a Secret, which it does not read.
 func (i *Installation) Env(ctx context.Context, name string) (value string, known bool) {
 	if i.Deployment == nil {
@@ -79,13 +92,13 @@ func (i *Installation) Env(ctx context.Context, name string) (value string, know
 		switch from := variable.ValueFrom; {
 		case variable.Name != name:
 		case from == nil:
-			return variable.Value, true
+			return strings.TrimSpace(variable.Value), true
 		case from.ConfigMapKeyRef != nil:
 			config, err := i.Kube.CoreV1().ConfigMaps(i.SystemNamespace).Get(ctx, from.ConfigMapKeyRef.Name, metav1.GetOptions{})
 			if err != nil {
 				return "", apierrors.IsNotFound(err)
 			}
-			return config.Data[from.ConfigMapKeyRef.Key], true
+			return strings.TrimSpace(config.Data[from.ConfigMapKeyRef.Key]), true
 		default:
 			return "", false
 		}
