@@ -100,6 +100,25 @@ func allOf(checks ...func(answer) error) func(answer) error {
 	}
 }
 
+func TestExplainKeepsTheOrderOfEventsWithinASecond(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	must(t, s.Create(t.Context()))
+	// The controller names an event by its content, so names give no order.
+	want := []string{"c", "a", "d", "b"}
+	for _, name := range want {
+		s.apply(hub, `{apiVersion: v1, kind: Event, metadata: {name: %s}, involvedObject: {namespace: %s, uid: %s},
+source: {component: tekton-syncer}, lastTimestamp: "2026-01-01T00:00:00Z", message: %[1]s}`, name, s.Namespace, s.PipelineRun.UID)
+	}
+	var got []string
+	for _, event := range s.explain(hasEvent("")).Runs[0].Events {
+		got = append(got, event.Message)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestExplainShowsAServedRun(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 )
@@ -30,9 +31,10 @@ func (q *inquiry) readEvents(ctx context.Context) {
 	if q.unread(err, "list Events in its namespace", "what the controller said is not shown") {
 		return
 	}
-	// A name ends in the time to the nanosecond, which orders those of one second.
+	// Times have only whole seconds. An event is never changed, so its version tells when it was written.
 	slices.SortFunc(list.Items, func(a, b corev1.Event) int {
-		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		written, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), written)
 	})
 	for _, event := range list.Items[max(0, len(list.Items)-maxEvents):] {
 		q.out.Events = append(q.out.Events, Event{Time: event.LastTimestamp.UTC(), Type: event.Type, Reason: event.Reason, Message: event.Message})
