@@ -29,10 +29,9 @@ func Nearest(typed string, known []string) string {
 	})
 }
 
-// strayKeys warns of annotations with our prefix that mean nothing on this holder.
-func strayKeys(holder string, annotations map[string]string, known ...string) []object.Note {
+// strayKeys gives the first few annotations that have our prefix and are not among the known ones.
+func strayKeys(annotations map[string]string, known ...string) []string {
 	const most = 8
-	var notes []object.Note
 	var stray []string
 	for key := range annotations {
 		// The API server takes a prefix in any letter case.
@@ -41,16 +40,24 @@ func strayKeys(holder string, annotations map[string]string, known ...string) []
 		}
 	}
 	slices.Sort(stray)
-	for _, key := range stray[:min(len(stray), most)] {
-		if slices.Contains(allKeys, key) {
-			notes = append(notes, object.Notef(syncer.ReasonUnknownAnnotation,
-				"%s on %s has no effect there. It belongs on %s.", key, holder, home(key)))
-			continue
-		}
-		notes = append(notes, object.Notef(syncer.ReasonUnknownAnnotation,
-			"%s on %s is not a known annotation and has no effect. Did you mean %s?", object.Quote(key), holder, Nearest(key, allKeys)))
+	return stray[:min(len(stray), most)]
+}
+
+// strayWarnings warns of annotations with our prefix that mean nothing on this holder.
+func strayWarnings(holder string, annotations map[string]string, known ...string) []object.Note {
+	var warnings []object.Note
+	for _, key := range strayKeys(annotations, known...) {
+		warnings = append(warnings, strayWarning(holder, key))
 	}
-	return notes
+	return warnings
+}
+
+func strayWarning(holder, key string) object.Note {
+	if slices.Contains(allKeys, key) {
+		return object.Notef(syncer.ReasonUnknownAnnotation, "%s on %s has no effect there. It belongs on %s.", key, holder, home(key))
+	}
+	return object.Notef(syncer.ReasonUnknownAnnotation,
+		"%s on %s is not a known annotation and has no effect. Did you mean %s?", object.Quote(key), holder, Nearest(key, allKeys))
 }
 
 func home(key string) string {

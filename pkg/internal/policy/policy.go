@@ -22,15 +22,20 @@ type Layer struct {
 	ForkSecrets, Clusters *List
 
 	Provision bool
-	// ProvisionUnreadable tells a mistyped value from "false", so that a typo tears nothing down.
-	ProvisionUnreadable bool
 
 	Warnings []object.Note
+	// Doubts gives the warning for each annotation whose value cannot be read, or whose
+	// key may be mistyped. They tell a slip from a removal, so that a typo tears nothing down.
+	Doubts map[string]object.Note
 }
 
 // ParseLayer reads a holder's annotations. A value that cannot be read permits nothing.
 func ParseLayer(holder string, annotations map[string]string) Layer {
-	return parseLayer(Layer{Holder: holder, Warnings: strayKeys(holder, annotations, LayerKeys...)}, annotations)
+	layer := Layer{Holder: holder}
+	for _, key := range strayKeys(annotations, LayerKeys...) {
+		layer.doubt(Nearest(key, allKeys), strayWarning(holder, key))
+	}
+	return parseLayer(layer, annotations)
 }
 
 // ParseData is ParseLayer for a ConfigMap's data. It leaves keys that are not policy to the caller.
@@ -40,7 +45,7 @@ func ParseData(holder string, data map[string]string) Layer {
 
 func parseLayer(layer Layer, values map[string]string) Layer {
 	unreadable := func(key, effect string, err error) {
-		layer.Warnings = append(layer.Warnings, unreadable(layer.spell(key)+" "+layer.place(), effect, err))
+		layer.doubt(key, unreadable(layer.spell(key)+" "+layer.place(), effect, err))
 	}
 	list := func(key string) List {
 		parsed, err := ParseList(values[layer.spell(key)])
@@ -64,11 +69,17 @@ func parseLayer(layer Layer, values map[string]string) Layer {
 	if text, set := values[layer.spell(syncer.AnnotationProvision)]; set {
 		var err error
 		if layer.Provision, err = ParseBool(text); err != nil {
-			layer.ProvisionUnreadable = true
 			unreadable(syncer.AnnotationProvision, "it provisions nothing", err)
 		}
 	}
 	return layer
+}
+
+func (l *Layer) doubt(key string, warning object.Note) {
+	if l.Doubts == nil {
+		l.Doubts = map[string]object.Note{}
+	}
+	l.Warnings, l.Doubts[key] = append(l.Warnings, warning), warning
 }
 
 func unreadable(what, effect string, err error) object.Note {

@@ -38,14 +38,14 @@ func TestUnreadableValuesPermitNothing(t *testing.T) {
 	_, barsFork := layers.BarsFork("a")
 	_, barsCluster := layers.BarsCluster("a")
 	listed := layers.Lists(object.ID{Kind: object.Secret, Name: "a"}) || layers.Lists(object.ID{Kind: object.ConfigMap, Name: "a"})
-	if listed || layers.Allows("a") || !barsFork || !barsCluster || layer.Provision || !layer.ProvisionUnreadable {
+	if listed || layers.Allows("a") || !barsFork || !barsCluster || layer.Provision {
 		t.Errorf("something is permitted by %+v", layer)
 	}
 	if len(layer.Warnings) != len(policy.LayerKeys) {
 		t.Fatalf("warnings: %v", layer.Warnings)
 	}
 	for i, key := range policy.LayerKeys {
-		if w := layer.Warnings[i]; w.Reason != syncer.ReasonInvalidAnnotation || !strings.HasPrefix(w.Message, key+" on "+holder) || !strings.Contains(w.Message, "Oops") {
+		if w := layer.Warnings[i]; w.Reason != syncer.ReasonInvalidAnnotation || !strings.HasPrefix(w.Message, key+" on "+holder) || !strings.Contains(w.Message, "Oops") || layer.Doubts[key] != w {
 			t.Errorf("%s: %+v", key, w)
 		}
 	}
@@ -64,7 +64,7 @@ func TestStrayKeys(t *testing.T) {
 		if w := layer.Warnings; len(w) != 1 || w[0].Reason != syncer.ReasonUnknownAnnotation || !strings.Contains(w[0].Message, want) {
 			t.Errorf("%s: %v", key, w)
 		}
-		if layer.Warnings = nil; !cmp.Equal(layer, policy.Layer{Holder: holder}) {
+		if layer.Warnings, layer.Doubts = nil, nil; !cmp.Equal(layer, policy.Layer{Holder: holder}) {
 			t.Errorf("%s has an effect: %+v", key, layer)
 		}
 	}

@@ -15,7 +15,7 @@ type Request struct {
 
 // ParseRequest reads a PipelineRun's annotations.
 func ParseRequest(annotations map[string]string) Request {
-	request := Request{Warnings: strayKeys("the PipelineRun", annotations, syncer.AnnotationSecrets, syncer.AnnotationConfigMaps)}
+	request := Request{Warnings: strayWarnings("the PipelineRun", annotations, syncer.AnnotationSecrets, syncer.AnnotationConfigMaps)}
 	read := func(kind object.Kind, key string) {
 		names, err := ParseNames(annotations[key])
 		if err != nil {
@@ -36,7 +36,7 @@ func ParseDeny(id object.ID, annotations map[string]string) (denied bool, warnin
 		return false, nil
 	}
 	// A hub may be another hub's spoke, and then has our record of links.
-	warnings = strayKeys(id.String(), annotations, syncer.AnnotationDeny, syncer.AnnotationLinks)
+	warnings = strayWarnings(id.String(), annotations, syncer.AnnotationDeny, syncer.AnnotationLinks)
 	text, set := annotations[syncer.AnnotationDeny]
 	if !set {
 		return false, warnings

@@ -104,14 +104,15 @@ func (d *Demand) add(holder Holder, layers policy.Policy) {
 	}
 }
 
-// mistyped finds a slip that reads like a request to remove: a value that cannot be
-// read, or an unknown key for which the warning suggests `provision`.
+// mistyped finds a slip that reads like a request to remove.
 func mistyped(layers policy.Policy, asks bool) (object.Note, bool) {
 	for _, layer := range layers {
-		for _, warning := range layer.Warnings {
-			if strings.Contains(warning.Message, syncer.AnnotationProvision) || asks && strings.HasPrefix(warning.Message, syncer.AnnotationClusters) {
-				return warning, true
-			}
+		if doubt, doubtful := layer.Doubts[syncer.AnnotationProvision]; doubtful {
+			return doubt, true
+		}
+		// A list that cannot be read matches no spoke.
+		if doubt := layer.Doubts[syncer.AnnotationClusters]; asks && doubt.Reason == syncer.ReasonInvalidAnnotation {
+			return doubt, true
 		}
 	}
 	return object.Note{}, false
