@@ -16,18 +16,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 )
 
-// typeOf gives the type that a task names, even if that is too little to make it a custom task.
-func typeOf(task *pipelinev1.PipelineTask) (apiVersion, kind string) {
-	switch {
-	case task.TaskRef != nil:
-		return task.TaskRef.APIVersion, string(task.TaskRef.Kind)
-	case task.TaskSpec != nil:
-		return task.TaskSpec.APIVersion, task.TaskSpec.Kind
-	default:
-		return "", ""
-	}
-}
-
 func isPreStep(task pipelinev1.PipelineTask) bool { return refs.IsPreStep(&task) }
 
 // checkPreSteps finds the ways in which a pipeline has a pre-step and gains nothing by it.
@@ -39,7 +27,7 @@ func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
 		if isPreStep(task) {
 			_, err := customrun.Requests(customRunOf(&task))
 			r.addInvalid(err)
-		} else if apiVersion, kind := typeOf(&task); strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName) {
+		} else if apiVersion, kind := refs.TypeOf(&task); strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName) {
 			r.add(finding.Problem, finding.ReasonPreStepMisspelt,
 				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.", object.Quote(task.Name), object.Quote(apiVersion), object.Quote(kind)),
 				fmt.Sprintf("Write taskRef: {apiVersion: %s, kind: %s}.", syncer.PreStepAPIVersion, syncer.PreStepKind))

@@ -15,19 +15,20 @@ import (
 
 // IsPreStep reports whether task is our custom task, in either of its forms.
 func IsPreStep(task *pipelinev1.PipelineTask) bool {
-	apiVersion, kind := customType(task)
+	apiVersion, kind := TypeOf(task)
 	return apiVersion == syncer.PreStepAPIVersion && kind == syncer.PreStepKind
 }
 
-// customType is empty unless task is a custom task.
-func customType(task *pipelinev1.PipelineTask) (apiVersion, kind string) {
+// TypeOf gives the type that a task names. It takes both parts to make a custom task.
+func TypeOf(task *pipelinev1.PipelineTask) (apiVersion, kind string) {
 	switch {
-	case task.TaskRef.IsCustomTask():
+	case task.TaskRef != nil:
 		return task.TaskRef.APIVersion, string(task.TaskRef.Kind)
-	case task.TaskSpec.IsCustomTask():
+	case task.TaskSpec != nil:
 		return task.TaskSpec.APIVersion, task.TaskSpec.Kind
+	default:
+		return "", ""
 	}
-	return "", ""
 }
 
 func (f *finder) walkTask(where string, task *pipelinev1.PipelineTask, s *scope) {
@@ -57,8 +58,8 @@ func (f *finder) walkTask(where string, task *pipelinev1.PipelineTask, s *scope)
 	})
 
 	var declared pipelinev1.ParamSpecs
-	switch apiVersion, kind := customType(task); {
-	case kind != "":
+	switch apiVersion, kind := TypeOf(task); {
+	case apiVersion != "" && kind != "":
 		f.uninspected++
 		f.need("a controller for the custom task %q", clip(apiVersion)+"/"+clip(kind))
 	case task.TaskSpec != nil:
@@ -112,11 +113,12 @@ func (f *finder) taskContext(task *pipelinev1.PipelineTask, s *scope) pass {
 	return constants(values)
 }
 
-var requestKinds = map[string]object.Kind{syncer.ParamSecrets: object.Secret, syncer.ParamConfigMaps: object.ConfigMap}
+// RequestKinds gives the kind of object that each of a pre-step's params asks for.
+var RequestKinds = map[string]object.Kind{syncer.ParamSecrets: object.Secret, syncer.ParamConfigMaps: object.ConfigMap}
 
 func (f *finder) recordRequests(where string, task *pipelinev1.PipelineTask, s *scope, guarded bool) {
 	for _, param := range task.Params {
-		kind, ok := requestKinds[param.Name]
+		kind, ok := RequestKinds[param.Name]
 		if !ok {
 			continue
 		}

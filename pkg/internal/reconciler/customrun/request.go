@@ -13,8 +13,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 )
 
-var paramKinds = map[string]object.Kind{syncer.ParamSecrets: object.Secret, syncer.ParamConfigMaps: object.ConfigMap}
-
 // Requests reads a pre-step's params. Its error is an object.Note. What a finished
 // pre-step asked for stays on the spoke, but holds up no other pre-step.
 func Requests(run *pipelinev1beta1.CustomRun) ([]refs.Ref, error) {
@@ -27,7 +25,7 @@ func Requests(run *pipelinev1beta1.CustomRun) ([]refs.Ref, error) {
 	}
 	var requests []refs.Ref
 	for _, param := range run.Spec.Params {
-		kind, known := paramKinds[param.Name]
+		kind, known := refs.RequestKinds[param.Name]
 		if !known {
 			return nil, object.Notef(syncer.ReasonInvalidRequest, "%s is not a param of %s. Did you mean %s?",
 				object.Quote(param.Name), syncer.PreStepKind, policy.Nearest(param.Name, []string{syncer.ParamSecrets, syncer.ParamConfigMaps}))
