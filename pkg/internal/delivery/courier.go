@@ -50,10 +50,7 @@ func New(h *hub.Hub, s *spoke.Spoke, clock clock.PassiveClock) *Courier {
 
 // Run tends the copies until the context ends.
 func (c *Courier) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { c.findLinks(ctx) })
-	c.queue.Run(ctx, workers, c.tend)
+	work.All(ctx, c.findLinks, func(ctx context.Context) { c.queue.Run(ctx, workers, c.tend) })
 }
 
 // findLinks has the accounts looked at that still have links from before a restart.
@@ -69,10 +66,8 @@ func (c *Courier) findLinks(ctx context.Context) {
 			}
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !work.Pause(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

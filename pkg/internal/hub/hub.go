@@ -3,16 +3,11 @@ package hub
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"reflect"
-	"sync"
 
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
@@ -51,22 +46,15 @@ type Hub struct {
 	tuning  tuning
 	placed  census
 	// watches are the mirrors without which nothing can be decided.
-	watches []watched
+	watches watches
 
 	broadcaster
-}
-
-type watched struct {
-	resource string
-	mirror   interface {
-		Run(context.Context)
-		Err() error
-	}
 }
 
 // New makes a Hub, which knows nothing until Run is called.
 func New(ctx context.Context, identity Identity, clients Clients) *Hub {
 	h := &Hub{Identity: identity, Clients: clients, sources: map[object.Kind]*mirror.Mirror[mirror.Object, plan.Source]{}}
+	h.watches.changes = &h.broadcaster
 	h.placed.runs = map[string]int{}
 	h.tuning.logger = logging.FromContext(ctx)
 	h.watchRuns(ctx)
@@ -75,31 +63,8 @@ func New(ctx context.Context, identity Identity, clients Clients) *Hub {
 	return h
 }
 
-// watch adds a mirror whose every change of state concerns everyone.
-func watch[O mirror.Object, T any](ctx context.Context, h *Hub, resource string, options mirror.Options[O, T]) *mirror.Mirror[O, T] {
-	var m *mirror.Mirror[O, T]
-	options.StateChanged = func() {
-		if err := m.Err(); err != nil && !errors.Is(err, mirror.ErrSyncing) {
-			logging.FromContext(ctx).Infow("Cannot watch the hub", "resource", resource, "error", err)
-		}
-		h.broadcast(Change{All: true})
-	}
-	m = mirror.New(options)
-	h.watches = append(h.watches, watched{resource, m})
-	return m
-}
-
-// onDifference passes on only the changes that touch what is kept.
-func onDifference[T any](changed func(key types.NamespacedName, before, after *T)) func(types.NamespacedName, *T, *T) {
-	return func(key types.NamespacedName, before, after *T) {
-		if !reflect.DeepEqual(before, after) {
-			changed(key, before, after)
-		}
-	}
-}
-
 func (h *Hub) watchRuns(ctx context.Context) {
-	h.Workloads = watch(ctx, h, "workloads", mirror.Options[*kueue.Workload, Workload]{
+	h.Workloads = watch(ctx, &h.watches, "workloads", mirror.Options[*kueue.Workload, Workload]{
 		Source: mirror.From(h.Clients.Kueue.KueueV1beta2().Workloads("")).Paged(100),
 		Trim:   WorkloadOf,
 		Index:  func(w *Workload) []string { return []string{w.Run} },
@@ -109,7 +74,7 @@ func (h *Hub) watchRuns(ctx context.Context) {
 			h.broadcast(Change{Namespace: key.Namespace, Workload: key.Name})
 		}),
 	})
-	h.Runs = watch(ctx, h, "pipelineruns", mirror.Options[*pipelinev1.PipelineRun, plan.Run]{
+	h.Runs = watch(ctx, &h.watches, "pipelineruns", mirror.Options[*pipelinev1.PipelineRun, plan.Run]{
 		Source: mirror.From(h.Clients.Tekton.TektonV1().PipelineRuns("")).Paged(25),
 		Trim: func(pr *pipelinev1.PipelineRun) *plan.Run {
 			if pr.IsDone() {
@@ -123,12 +88,12 @@ func (h *Hub) watchRuns(ctx context.Context) {
 			}
 		}),
 	})
-	h.Clusters = watch(ctx, h, "multikueueclusters", mirror.Options[*kueue.MultiKueueCluster, Cluster]{
+	h.Clusters = watch(ctx, &h.watches, "multikueueclusters", mirror.Options[*kueue.MultiKueueCluster, Cluster]{
 		Source:  mirror.From(h.Clients.Kueue.KueueV1beta2().MultiKueueClusters()),
 		Trim:    ClusterOf,
 		Changed: onDifference(func(types.NamespacedName, *Cluster, *Cluster) { h.broadcast(Change{All: true}) }),
 	})
-	h.Choices = watch(ctx, h, "leases", mirror.Options[*coordinationv1.Lease, Choice]{
+	h.Choices = watch(ctx, &h.watches, "leases", mirror.Options[*coordinationv1.Lease, Choice]{
 		Source: mirror.From(h.Clients.Kube.CoordinationV1().Leases(h.SystemNamespace)).Labelled(labelChoice),
 		Trim:   choiceOf,
 		Changed: func(_ types.NamespacedName, before, after *Choice) {
@@ -141,21 +106,21 @@ func (h *Hub) watchRuns(ctx context.Context) {
 }
 
 func (h *Hub) watchPolicy(ctx context.Context) {
-	h.Repositories = watch(ctx, h, resourceRepositories, mirror.Options[*pacv1alpha1.Repository, plan.Repository]{
+	h.Repositories = watch(ctx, &h.watches, resourceRepositories, mirror.Options[*pacv1alpha1.Repository, plan.Repository]{
 		Source: mirror.From(h.Clients.PaC.PipelinesascodeV1alpha1().Repositories("")),
 		Trim:   plan.RepositoryOf,
 		Changed: onDifference(func(key types.NamespacedName, _, _ *plan.Repository) {
 			h.broadcast(Change{Namespace: key.Namespace})
 		}),
 	})
-	h.Namespaces = watch(ctx, h, "namespaces", mirror.Options[*metav1.PartialObjectMetadata, policy.Layer]{
+	h.Namespaces = watch(ctx, &h.watches, "namespaces", mirror.Options[*metav1.PartialObjectMetadata, policy.Layer]{
 		Source:  mirror.From(h.Clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
 		Trim:    func(ns *metav1.PartialObjectMetadata) *policy.Layer { return new(plan.NamespaceOf(ns)) },
 		Changed: onDifference(func(key types.NamespacedName, _, _ *policy.Layer) { h.broadcast(Change{Namespace: key.Name}) }),
 	})
 	// Knative's watcher shows a default before the real ConfigMap, which would leave
 	// the fleet's narrowing lists out for a moment after each start.
-	h.config = watch(ctx, h, "configmaps", mirror.Options[*corev1.ConfigMap, corev1.ConfigMap]{
+	h.config = watch(ctx, &h.watches, "configmaps", mirror.Options[*corev1.ConfigMap, corev1.ConfigMap]{
 		Source: mirror.From(h.Clients.Kube.CoreV1().ConfigMaps(h.SystemNamespace)).Named(syncer.SettingsConfigMap),
 		Trim:   func(config *corev1.ConfigMap) *corev1.ConfigMap { return config },
 		Changed: func(_ types.NamespacedName, _, config *corev1.ConfigMap) {
@@ -171,7 +136,7 @@ func (h *Hub) watchSources(ctx context.Context) {
 		if kind == object.ServiceAccount {
 			source = mirror.From(h.Clients.Kube.CoreV1().ServiceAccounts(""))
 		}
-		h.sources[kind] = watch(ctx, h, kind.Resource(), mirror.Options[mirror.Object, plan.Source]{
+		h.sources[kind] = watch(ctx, &h.watches, kind.Resource(), mirror.Options[mirror.Object, plan.Source]{
 			Source: source,
 			Trim:   func(o mirror.Object) *plan.Source { return plan.SourceOf(kind, o) },
 			Changed: func(key types.NamespacedName, _, _ *plan.Source) {
@@ -182,37 +147,8 @@ func (h *Hub) watchSources(ctx context.Context) {
 }
 
 // Run watches the hub until the context ends.
-func (h *Hub) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, w := range h.watches {
-		running.Go(func() { w.mirror.Run(ctx) })
-	}
-	running.Wait()
-}
-
-const resourceRepositories = "repositories"
+func (h *Hub) Run(ctx context.Context) { h.watches.run(ctx) }
 
 // Err is nil while every cache can be trusted. It is mirror.ErrSyncing while one
 // is merely being filled, and otherwise an object.Note.
-func (h *Hub) Err() error {
-	var syncing error
-	for _, w := range h.watches {
-		switch err := w.mirror.Err(); {
-		case err == nil, w.resource == resourceRepositories && apierrors.IsNotFound(err):
-		case errors.Is(err, mirror.ErrSyncing):
-			syncing = err
-		default:
-			return unreadable(fmt.Sprintf("watch %s", w.resource), err)
-		}
-	}
-	return syncing
-}
-
-func unreadable(action string, err error) object.Note {
-	cause := "it does not answer"
-	if reason := apierrors.ReasonForError(err); reason != metav1.StatusReasonUnknown {
-		cause = "it answers " + string(reason)
-	}
-	return object.Notef(syncer.ReasonHubUnreadable,
-		"The controller cannot %s on the hub: %s. Check that Kueue and Tekton are installed, and the ClusterRole workload-controller.", action, cause)
-}
+func (h *Hub) Err() error { return h.watches.err() }

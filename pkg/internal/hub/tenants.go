@@ -2,17 +2,16 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"knative.dev/pkg/logging"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Tenants is what provisioning needs of the hub beyond what delivery does. Every
@@ -38,65 +37,43 @@ type Tenants struct {
 
 // lazyWatches are mirrors that start when their state is first asked for.
 type lazyWatches struct {
-	watches []watched
-	needed  chan struct{}
-	once    sync.Once
+	watches
+	needed chan struct{}
+	once   sync.Once
 }
 
 func (l *lazyWatches) run(ctx context.Context) {
 	select {
 	case <-ctx.Done():
-		return
 	case <-l.needed:
+		l.watches.run(ctx)
 	}
-	var running sync.WaitGroup
-	for _, w := range l.watches {
-		running.Go(func() { w.mirror.Run(ctx) })
-	}
-	running.Wait()
 }
 
-// err is like Hub.Err.
 func (l *lazyWatches) err() error {
 	l.once.Do(func() { close(l.needed) })
-	var syncing error
-	for _, w := range l.watches {
-		switch err := w.mirror.Err(); {
-		case errors.Is(err, mirror.ErrSyncing):
-			syncing = err
-		case err != nil:
-			return unreadable("watch "+w.resource, err)
-		}
-	}
-	return syncing
+	return l.watches.err()
 }
 
-func watchLazily[O mirror.Object, T any](ctx context.Context, t *Tenants, group *lazyWatches, resource string, source mirror.Source, trim func(O) *T) *mirror.Mirror[O, T] {
-	var m *mirror.Mirror[O, T]
-	m = mirror.New(mirror.Options[O, T]{
+func watchLazily[O mirror.Object, T any](ctx context.Context, group *lazyWatches, resource string, source mirror.Source, trim func(O) *T) *mirror.Mirror[O, T] {
+	return watch(ctx, &group.watches, resource, mirror.Options[O, T]{
 		Source: source,
 		Trim:   trim,
 		Changed: onDifference(func(key types.NamespacedName, _, _ *T) {
 			if resource == provision.Namespace.Resource() {
 				key.Namespace = key.Name
 			}
-			t.changes.broadcast(Change{Namespace: key.Namespace, All: key.Namespace == ""})
+			group.changes.broadcast(Change{Namespace: key.Namespace, All: key.Namespace == ""})
 		}),
-		StateChanged: func() {
-			if err := m.Err(); err != nil && !errors.Is(err, mirror.ErrSyncing) {
-				logging.FromContext(ctx).Infow("Cannot watch the hub", "resource", resource, "error", err)
-			}
-			t.changes.broadcast(Change{All: true})
-		},
 	})
-	group.watches = append(group.watches, watched{resource, m})
-	return m
 }
 
 // NewTenants makes Tenants, which know nothing until Run is called.
 func NewTenants(ctx context.Context, h *Hub) *Tenants {
 	t := &Tenants{hub: h, fixtures: map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]{}, told: map[string][]Notice{}}
-	t.common.needed, t.bindings.needed = make(chan struct{}), make(chan struct{})
+	for _, group := range []*lazyWatches{&t.common, &t.bindings} {
+		group.changes, group.needed = &t.changes, make(chan struct{})
+	}
 	kube, queues := h.Clients.Kube, h.Clients.Kueue.KueueV1beta2()
 	sources := map[provision.Kind]mirror.Source{
 		provision.Namespace:     mirror.From(kube.CoreV1().Namespaces()),
@@ -111,13 +88,13 @@ func NewTenants(ctx context.Context, h *Hub) *Tenants {
 		if kind == provision.RoleBinding {
 			group = &t.bindings
 		}
-		t.fixtures[kind] = watchLazily(ctx, t, group, kind.Resource(), sources[kind], sourceFixture)
+		t.fixtures[kind] = watchLazily(ctx, group, kind.Resource(), sources[kind], sourceFixture)
 	}
-	t.clusterQueues = watchLazily(ctx, t, &t.common, "clusterqueues", mirror.From(queues.ClusterQueues()), checksOf)
-	t.checks = watchLazily(ctx, t, &t.common, "admissionchecks", mirror.From(queues.AdmissionChecks()), configOf)
-	t.configs = watchLazily(ctx, t, &t.common, "multikueueconfigs", mirror.From(queues.MultiKueueConfigs()),
+	t.clusterQueues = watchLazily(ctx, &t.common, "clusterqueues", mirror.From(queues.ClusterQueues()), checksOf)
+	t.checks = watchLazily(ctx, &t.common, "admissionchecks", mirror.From(queues.AdmissionChecks()), configOf)
+	t.configs = watchLazily(ctx, &t.common, "multikueueconfigs", mirror.From(queues.MultiKueueConfigs()),
 		func(config *kueue.MultiKueueConfig) *[]string { return new(config.Spec.Clusters) })
-	t.pacCRD = watchLazily(ctx, t, &t.common, crds.Resource, mirror.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), standing)
+	t.pacCRD = watchLazily(ctx, &t.common, crds.Resource, mirror.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), standing)
 	return t
 }
 
@@ -155,12 +132,7 @@ func configOf(check *kueue.AdmissionCheck) *string {
 }
 
 // Run watches the hub, once that is needed, until the context ends.
-func (t *Tenants) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	running.Go(func() { t.common.run(ctx) })
-	running.Go(func() { t.bindings.run(ctx) })
-	running.Wait()
-}
+func (t *Tenants) Run(ctx context.Context) { work.All(ctx, t.common.run, t.bindings.run) }
 
 // Subscribe calls listen for the Hub's changes and our own until the context ends. It must not block.
 func (t *Tenants) Subscribe(ctx context.Context, listen func(Change)) {

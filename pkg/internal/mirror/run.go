@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const (
@@ -97,10 +99,8 @@ func (m *Mirror[O, T]) Run(ctx context.Context) {
 		if round.watched && time.Since(began) > maxRetry {
 			retry = minRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !work.Pause(ctx, wait.Jitter(retry, 0.25)) {
 			return
-		case <-time.After(wait.Jitter(retry, 0.25)):
 		}
 		if retry = min(2*retry, maxRetryRefused); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
 			retry = min(retry, maxRetry)

@@ -3,7 +3,6 @@ package spoke
 import (
 	"cmp"
 	"context"
-	"sync"
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Listener is told what changes on a spoke. Set its functions before Run; they must not block.
@@ -90,14 +90,11 @@ func tellBoth[T any](listen *func(*T)) func(types.NamespacedName, *T, *T) {
 
 // Run watches the spoke until the context ends.
 func (s *Spoke) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, run := range []func(context.Context){s.Twins.Run, s.Workloads.Run, s.Checks.Run, s.PreSteps.Run} {
-		running.Go(func() { run(ctx) })
-	}
+	parts := []func(context.Context){s.Twins.Run, s.Workloads.Run, s.Checks.Run, s.PreSteps.Run}
 	for _, copies := range s.copies {
-		running.Go(func() { copies.Run(ctx) })
+		parts = append(parts, copies.Run)
 	}
-	running.Wait()
+	work.All(ctx, parts...)
 }
 
 // Err is nil while we know which runs the spoke has, and otherwise an object.Note.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +19,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Tenants watches and writes what provisioning keeps on a spoke, apart from copies.
@@ -102,12 +102,11 @@ func selectorOf(queue *kueue.ClusterQueue) *string {
 
 // Run watches the spoke until the context ends.
 func (t *Tenants) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	running.Go(func() { t.clusterQueues.Run(ctx) })
+	parts := []func(context.Context){t.clusterQueues.Run}
 	for _, fixtures := range t.fixtures {
-		running.Go(func() { fixtures.Run(ctx) })
+		parts = append(parts, fixtures.Run)
 	}
-	running.Wait()
+	work.All(ctx, parts...)
 }
 
 // Site gives a namespace as the caches have it, or an object.Note if that is not known.

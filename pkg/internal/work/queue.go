@@ -1,4 +1,4 @@
-// Package work runs passes over keys, one at a time for each key.
+// Package work runs what lasts as long as a context: parts side by side, and passes over keys.
 package work
 
 import (

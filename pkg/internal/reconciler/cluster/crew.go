@@ -3,8 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"sync"
-	"time"
 
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,14 +21,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
-func runAll(ctx context.Context, parts ...func(context.Context)) {
-	var running sync.WaitGroup
-	for _, run := range parts {
-		running.Go(func() { run(ctx) })
-	}
-	running.Wait()
-}
-
 // runSpoke serves one spoke until the context ends. Nothing here is shared with another spoke but the hub's caches.
 func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	logger := logging.FromContext(ctx).With("spoke", a.cluster.Name)
@@ -42,7 +32,7 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	status := &monitor{hub: r.hub, cluster: a.cluster, clock: r.clock}
 	var client *spoke.Client
 	if client, status.credentialsEnd, status.problem = a.connect(); client == nil {
-		runAll(ctx, events.Run, status.run, func(ctx context.Context) {
+		work.All(ctx, events.Run, status.run, func(ctx context.Context) {
 			pipelinerun.RunStranded(ctx, r.hub, a.cluster.Name, events, status.problem)
 		})
 		return
@@ -52,7 +42,7 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	s := spoke.New(client, r.hub.Name)
 	courier, preSteps, gate := delivery.New(r.hub, s, r.clock), customrun.OnSpoke(r.hub, s, r.clock), hold.New(r.hub, s, r.clock)
 	runs := pipelinerun.New(pipelinerun.Parts{Hub: r.hub, Spoke: s, Courier: courier, PreSteps: preSteps, Hold: gate, Events: events, Clock: r.clock})
-	tenants := tenant.New(r.tenants, s, courier, events)
+	tenants := tenant.New(r.tenants, s, courier, events, r.clock)
 	status.spoke, status.courier, status.runs = s, courier, runs
 
 	// Caches change state in bunches, and each time concerns everything, so one queue gathers them.
@@ -95,20 +85,20 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 			runs.HubChanged(change)
 		}
 	})
-	runAll(ctx, s.Run, courier.Run, preSteps.Run, gate.Run, runs.Run, tenants.Run, events.Run, status.run,
+	work.All(ctx, s.Run, courier.Run, preSteps.Run, gate.Run, runs.Run, tenants.Run, events.Run, status.run,
 		func(ctx context.Context) { upsets.Run(ctx, 1, reviewAll) })
 }
 
 // runHub does the work that belongs to no spoke.
 func (r *Reconciler) runHub(ctx context.Context) {
 	events := r.hub.NewRecorder()
-	runAll(ctx, events.Run, r.dropSpentChoices,
+	work.All(ctx, events.Run, r.dropSpentChoices,
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub, r.clock) },
 		func(ctx context.Context) { r.reportSettings(ctx, events) })
 }
 
 func (r *Reconciler) dropSpentChoices(ctx context.Context) {
-	for pause(ctx, hub.ChoiceTerm) {
+	for work.Pause(ctx, hub.ChoiceTerm) {
 		if err := r.hub.DropSpentChoices(ctx, r.clock.Now()); err != nil && ctx.Err() == nil {
 			logging.FromContext(ctx).Infow("Cannot delete the hold's spent Leases", "error", err)
 		}
@@ -139,14 +129,4 @@ func (r *Reconciler) reportSettings(ctx context.Context, events *hub.Recorder) {
 		}
 		return work.Next{}
 	})
-}
-
-// pause reports whether the time passed before the context ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

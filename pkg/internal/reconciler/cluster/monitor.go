@@ -21,6 +21,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/rights"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const (
@@ -55,7 +56,7 @@ func (m *monitor) run(ctx context.Context) {
 	var writtenAt time.Time
 	var logged object.Note
 	var failed bool
-	for wait := time.Second; pause(ctx, wait); wait = statusPeriod {
+	for wait := time.Second; work.Pause(ctx, wait); wait = statusPeriod {
 		m.reviewRights(ctx)
 		health := m.health()
 		if trouble := cmp.Or(health.unavailable, health.degraded); trouble != logged && ctx.Err() == nil {

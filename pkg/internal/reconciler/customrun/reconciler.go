@@ -43,8 +43,7 @@ func RunOnHub(ctx context.Context, h *hub.Hub, clock clock.PassiveClock) {
 	r := &Reconciler{hub: h, clock: clock, queue: work.NewQueue[types.NamespacedName]()}
 	r.preSteps = spoke.NewPreSteps("hub", h.Clients.Tekton.TektonV1beta1(), r.EnqueueAll)
 	r.preSteps.Listen = r.Enqueue
-	go r.preSteps.Run(ctx)
-	r.Run(ctx)
+	work.All(ctx, r.preSteps.Run, r.Run)
 }
 
 // Run answers strays until the context ends.

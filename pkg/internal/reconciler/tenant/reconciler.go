@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/utils/clock"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
@@ -45,6 +46,7 @@ type Reconciler struct {
 	spoke   *spoke.Spoke
 	courier *delivery.Courier
 	events  *hub.Recorder
+	clock   clock.PassiveClock
 	queue   *work.Queue[string]
 
 	watching sync.WaitGroup
@@ -72,8 +74,8 @@ type state struct {
 }
 
 // New makes a Reconciler, which does nothing until Run is called.
-func New(tenants *hub.Tenants, s *spoke.Spoke, courier *delivery.Courier, events *hub.Recorder) *Reconciler {
-	return &Reconciler{hub: tenants, spoke: s, courier: courier, events: events, queue: work.NewQueue[string](), states: map[string]*state{}}
+func New(tenants *hub.Tenants, s *spoke.Spoke, courier *delivery.Courier, events *hub.Recorder, clock clock.PassiveClock) *Reconciler {
+	return &Reconciler{hub: tenants, spoke: s, courier: courier, events: events, clock: clock, queue: work.NewQueue[string](), states: map[string]*state{}}
 }
 
 // Enqueue asks for a pass over a namespace.
@@ -126,7 +128,7 @@ func (r *Reconciler) reconcile(ctx context.Context, key string) work.Next {
 	case keyFindFixtures:
 		return r.findFixtures(ctx)
 	}
-	p := &pass{Reconciler: r, state: r.begin(key), namespace: key, now: time.Now()}
+	p := &pass{Reconciler: r, state: r.begin(key), namespace: key, now: r.clock.Now()}
 	p.run(ctx)
 	p.tell()
 	r.end(p)

@@ -40,7 +40,7 @@ func (p *pass) take(ctx context.Context, steps []provision.Step) (done bool) {
 func (p *pass) takeOne(ctx context.Context, step provision.Step) error {
 	f := step.Target()
 	if step.Verb != provision.Create || !p.now.Before(p.taken[f.String()]) {
-		if !p.wrote && p.writes.Tokens() < 1 {
+		if !p.wrote && p.writes.TokensAt(p.now) < 1 {
 			return object.Notef(syncer.ReasonContested, "Something on spoke %q keeps changing what is provisioned in namespace %q, so it is mended more slowly. Exempt objects with the label %s there.",
 				p.spoke.Name, p.namespace, syncer.LabelProvisioned)
 		}
@@ -48,7 +48,7 @@ func (p *pass) takeOne(ctx context.Context, step provision.Step) error {
 		switch err := p.remote.Take(ctx, step); {
 		case err == nil:
 			if !p.wrote {
-				p.writes.Allow()
+				p.writes.AllowN(p.now, 1)
 			}
 			p.wrote, p.restored = true, false
 			logging.FromContext(ctx).Infow("audit", "action", step.Verb, "namespace", p.namespace, "kind", f.Kind, "name", f.Name)
