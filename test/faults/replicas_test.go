@@ -131,10 +131,20 @@ func TestDemotedReplicaStopsAtOnce(t *testing.T) {
 		t.Errorf("the demoted replica wrote %d copies, and on the hub %v", demoted.writes(), writes)
 	}
 
-	// It can lead again, and a leader that is stopped hands over without waiting for its lease to run out.
-	endCut()
+	// A leader that is stopped gives up its lease, and the demoted replica can lead again.
+	leader := w.leaseHolder()
 	w.must(successor.Stop())
-	w.within(0, time.Now(), "handing over", w.delivered(s, w.sendRun(s)))
+	if holder := w.leaseHolder(); leader == "" || holder != "" {
+		t.Errorf("the lease was held by %q, and after the stop is held by %q", leader, holder)
+	}
+	endCut()
+	w.eventually(w.delivered(s, w.sendRun(s)))
+}
+
+func (w *world) leaseHolder() string {
+	lease, err := clusters.Hub.Kube.CoordinationV1().Leases(w.system).Get(w.ctx, "syncer.spokes.00-of-01", metav1.GetOptions{})
+	w.must(err)
+	return *lease.Spec.HolderIdentity
 }
 
 func TestBucketsSpreadSpokesOverReplicas(t *testing.T) {
