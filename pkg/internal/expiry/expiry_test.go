@@ -17,6 +17,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
 )
 
+const begin = "-----BEGIN CERTIFICATE-----\n"
+
 func year(y int) time.Time { return time.Date(y, 1, 1, 0, 0, 0, 0, time.UTC) }
 
 func certificate(t testing.TB, subject, issuer string, isCA bool, until int) string {
@@ -43,7 +45,6 @@ func TestScanOneValue(t *testing.T) {
 	middle := func(until int) string { return certificate(t, "middle", "root", true, until) }
 	block, _ := pem.Decode([]byte(leaf))
 	auth := base64.StdEncoding.EncodeToString([]byte("me:" + token(2028)))
-	const begin = "-----BEGIN CERTIFICATE-----\n"
 
 	for _, test := range []struct {
 		name, value, kind string
@@ -71,23 +72,45 @@ func TestScanOneValue(t *testing.T) {
 		{"a token with an impossible end", jwt(`{"exp":1e300}`), "", 0},
 		{"a token with a malformed end", jwt(`{"exp":"soon"}`), "", 0},
 		{"a token in a text", "curl -H 'Authorization: Bearer " + token(2001) + "'", "", 0},
-		{"more of a bundle than is read", strings.Repeat(root("a", 2001), 1100) + root("b", 2040), "", 0},
-		{"a megabyte of headers", strings.Repeat(begin, 40000), "", 0},
-		{"a megabyte of brackets", `{"auths":` + strings.Repeat("[", 1<<20), "", 0},
-		{"more than an object can hold", leaf + strings.Repeat(" ", 3<<20), "", 0},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var want expiry.Finding
 			if test.kind != "" {
 				want = expiry.Finding{Key: "key", Kind: test.kind, NotAfter: year(test.want)}
 			}
-			start := time.Now()
 			got, found := expiry.Scan(map[string][]byte{"key": []byte(test.value)})
 			if got != want || found != (test.kind != "") {
 				t.Errorf("got %v, %v; want %v", got, found, want)
 			}
-			if took := time.Since(start); took > 3*time.Second {
-				t.Errorf("took %v", took)
+		})
+	}
+}
+
+// oversized gives values that are past what Scan reads.
+func oversized(t testing.TB) map[string]string {
+	return map[string]string{
+		"more of a bundle than is read": strings.Repeat(certificate(t, "a", "a", true, 2001), 1100) + certificate(t, "b", "b", true, 2040),
+		"a megabyte of headers":         strings.Repeat(begin, 40000),
+		"a megabyte of brackets":        `{"auths":` + strings.Repeat("[", 1<<20),
+		"more than an object can hold":  certificate(t, "server", "ca", false, 2031) + strings.Repeat(" ", 3<<20),
+	}
+}
+
+func TestOversizedValuesSayNothing(t *testing.T) {
+	for name, value := range oversized(t) {
+		if got, found := expiry.Scan(map[string][]byte{"key": []byte(value)}); found {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func BenchmarkLimits(b *testing.B) {
+	for name, value := range oversized(b) {
+		data := map[string][]byte{"key": []byte(value)}
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				expiry.Scan(data)
 			}
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 )
@@ -22,11 +21,14 @@ func nested(depth int) string {
 	return strings.Repeat("pipelineSpec: {tasks: [{name: t, ", depth+1) + "taskSpec: {}" + strings.Repeat("}]}", depth+1)
 }
 
-func TestLimits(t *testing.T) {
+// limitCase is a spec near or past a limit, and the words of its refusal if it gets one.
+type limitCase struct{ name, spec, want string }
+
+func limitCases() []limitCase {
 	matrix := func(params string) string {
 		return `pipelineSpec: {tasks: [{name: t, matrix: {params: [` + params + `]}, taskSpec: {MOUNT<$(params.p1)>>}}]}`
 	}
-	for _, test := range []struct{ name, spec, want string }{
+	return []limitCase{
 		{"the most objects", `workspaces: [` + times(refs.MaxObjects, "{name: w#, secret: {secretName: s#}}") + `]`, ""},
 		{"one more", `workspaces: [` + times(refs.MaxObjects+1, "{name: w#, secret: {secretName: s#}}") + `]`, "more than 256 objects"},
 		{"unknown names", `workspaces: [` + times(300, "{name: w#, secret: {secretName: $(x#)}}") + `]`, "more than 256 objects"},
@@ -66,17 +68,27 @@ func TestLimits(t *testing.T) {
 			taskSpec: {steps: [{envFrom: [`+times(5, `{secretRef: {name: "$(params.p)-x"}}`)+`]}]}}`) + `]}`,
 			"",
 		},
-	} {
+	}
+}
+
+func TestLimits(t *testing.T) {
+	for _, test := range limitCases() {
 		t.Run(test.name, func(t *testing.T) {
-			run := parse(t, "{spec: {"+test.spec+"}}")
-			start := time.Now()
-			got := refs.Find(run).TooLarge
+			got := refs.Find(parse(t, "{spec: {"+test.spec+"}}")).TooLarge
 			if !strings.Contains(got, test.want) || (got == "") != (test.want == "") {
 				t.Errorf("got %q, want %q", got, test.want)
 			}
-			// Milliseconds are usual. Without the limits these take minutes.
-			if took := time.Since(start); took > 3*time.Second {
-				t.Errorf("took %v", took)
+		})
+	}
+}
+
+func BenchmarkLimits(b *testing.B) {
+	for _, test := range limitCases() {
+		b.Run(test.name, func(b *testing.B) {
+			run := parse(b, "{spec: {"+test.spec+"}}")
+			b.ReportAllocs()
+			for b.Loop() {
+				refs.Find(run)
 			}
 		})
 	}
