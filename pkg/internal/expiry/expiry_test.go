@@ -98,8 +98,8 @@ func oversized(t testing.TB) map[string]string {
 
 func TestOversizedValuesSayNothing(t *testing.T) {
 	for name, value := range oversized(t) {
-		if got, found := expiry.Scan(map[string][]byte{"key": []byte(value)}); found {
-			t.Errorf("%s: got %v", name, got)
+		if got, found := expiry.Scan(map[string][]byte{"key": []byte(value)}); found || got != (expiry.Finding{}) {
+			t.Errorf("%s: got %v, %v", name, got, found)
 		}
 	}
 }
