@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
@@ -69,13 +69,10 @@ func TestGuardsComeFirstAndAreMended(t *testing.T) {
 	t.Parallel()
 	n := onboard(t)
 	// The rig's store counts up.
-	version := func(r ref) int {
-		v, err := strconv.Atoi(n.get(east, r).GetResourceVersion())
-		must(t, err)
-		return v
-	}
 	for _, before := range []ref{limits, network, binding, pullSecret} {
-		if version(before) > version(queue) {
+		order, err := resourceversion.CompareResourceVersion(n.get(east, before).GetResourceVersion(), n.get(east, queue).GetResourceVersion())
+		must(t, err)
+		if order > 0 {
 			t.Errorf("%s came after the LocalQueue", before)
 		}
 	}
