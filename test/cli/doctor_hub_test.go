@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -27,10 +28,10 @@ type mistake func(t *testing.T)
 // create makes an object named "mistake".
 func create(c *rig.Cluster, resource schema.GroupVersionResource, kind, namespace, metadata, spec string) mistake {
 	return func(t *testing.T) {
-		must(t, c.ApplyYAML(t.Context(), namespace,
+		fixture.Must(t, c.ApplyYAML(t.Context(), namespace,
 			fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: mistake, %s}, spec: {%s}}", resource.GroupVersion(), kind, metadata, spec)))
 		t.Cleanup(func() {
-			must(t, c.Dynamic.Resource(resource).Namespace(namespace).Delete(context.Background(), "mistake", metav1.DeleteOptions{}))
+			fixture.Must(t, c.Dynamic.Resource(resource).Namespace(namespace).Delete(context.Background(), "mistake", metav1.DeleteOptions{}))
 		})
 	}
 }
@@ -40,11 +41,13 @@ func editPod(spec string) mistake {
 	return func(t *testing.T) {
 		client := hub.Kube.AppsV1().Deployments(rig.SystemNamespace)
 		before, err := client.Get(t.Context(), rig.ControllerAccount, metav1.GetOptions{})
-		must(t, err)
+		fixture.Must(t, err)
 		patch := []byte(`{"spec": {"template": {"spec": ` + spec + `}}}`)
-		must(t, errOf(client.Patch(t.Context(), before.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})))
+		fixture.Must(t, fixture.ErrOf(client.Patch(t.Context(), before.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})))
 		before.ResourceVersion = ""
-		t.Cleanup(func() { must(t, errOf(client.Update(context.Background(), before, metav1.UpdateOptions{}))) })
+		t.Cleanup(func() {
+			fixture.Must(t, fixture.ErrOf(client.Update(context.Background(), before, metav1.UpdateOptions{})))
+		})
 	}
 }
 
@@ -54,15 +57,15 @@ func setEnv(name, value string) mistake {
 
 func configure(key, value string) mistake {
 	return func(t *testing.T) {
-		must(t, hub.Configure(t.Context(), map[string]string{key: value}))
-		t.Cleanup(func() { must(t, hub.Configure(context.Background(), map[string]string{key: ""})) })
+		fixture.Must(t, hub.Configure(t.Context(), map[string]string{key: value}))
+		t.Cleanup(func() { fixture.Must(t, hub.Configure(context.Background(), map[string]string{key: ""})) })
 	}
 }
 
 func editKueue(old, replacement string) mistake {
 	return func(t *testing.T) {
-		must(t, hub.ApplyYAML(t.Context(), rig.KueueNamespace, strings.Replace(kueueConfig, old, replacement, 1)))
-		t.Cleanup(func() { must(t, hub.ApplyYAML(context.Background(), rig.KueueNamespace, kueueConfig)) })
+		fixture.Must(t, hub.ApplyYAML(t.Context(), rig.KueueNamespace, strings.Replace(kueueConfig, old, replacement, 1)))
+		t.Cleanup(func() { fixture.Must(t, hub.ApplyYAML(context.Background(), rig.KueueNamespace, kueueConfig)) })
 	}
 }
 
@@ -151,13 +154,13 @@ func TestDoctorNamesAControllerThatIsMissingOrDown(t *testing.T) {
 
 	client := hub.Kube.AppsV1()
 	deployment, err := client.Deployments(rig.SystemNamespace).Get(t.Context(), rig.ControllerAccount, metav1.GetOptions{})
-	must(t, err)
+	fixture.Must(t, err)
 	deployment.ObjectMeta = metav1.ObjectMeta{Name: deployment.Name, Labels: deployment.Labels}
-	must(t, errOf(client.Deployments(namespace).Create(t.Context(), deployment, metav1.CreateOptions{})))
+	fixture.Must(t, fixture.ErrOf(client.Deployments(namespace).Create(t.Context(), deployment, metav1.CreateOptions{})))
 	await(t, names(finding{Severity: "Problem", Reason: "ControllerDown", Message: "No replica", Fix: "logs deployment/workload-controller"}), args...)
 }
 
 func TestDoctorSaysWhatAUserWithFewRightsCannotCheck(t *testing.T) {
 	a := kubectlSyncer(t, userOf(t, hub, tenant(t), ""), "doctor", "-ojson")
-	must(t, names(finding{Severity: "Unchecked", Message: "You may not list MultiKueueClusters", Fix: "as an administrator"})(a))
+	fixture.Must(t, names(finding{Severity: "Unchecked", Message: "You may not list MultiKueueClusters", Fix: "as an administrator"})(a))
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
 )
@@ -23,8 +24,8 @@ import (
 func register(t *testing.T, kubeconfig []byte) string {
 	t.Helper()
 	name := unique("spoke")
-	must(t, hub.RegisterSpoke(t.Context(), name, kubeconfig))
-	t.Cleanup(func() { must(t, hub.RemoveSpoke(context.Background(), name)) })
+	fixture.Must(t, hub.RegisterSpoke(t.Context(), name, kubeconfig))
+	t.Cleanup(func() { fixture.Must(t, hub.RemoveSpoke(context.Background(), name)) })
 	return name
 }
 
@@ -32,19 +33,20 @@ func register(t *testing.T, kubeconfig []byte) string {
 func spareKubeconfig(t *testing.T, edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)) []byte {
 	t.Helper()
 	data, err := spare.KubeconfigFor(t.Context(), rig.KueueNamespace, rig.SpokeAccount)
-	must(t, err)
+	fixture.Must(t, err)
 	config, err := clientcmd.Load(data)
-	must(t, err)
+	fixture.Must(t, err)
 	edit(config.Clusters[spare.Name], config.AuthInfos[spare.Name])
 	data, err = clientcmd.Write(*config)
-	must(t, err)
+	fixture.Must(t, err)
 	return data
 }
 
 func TestDoctorNamesBadCredentials(t *testing.T) {
+	t.Parallel()
 	hour, err := spare.Kube.CoreV1().ServiceAccounts(rig.KueueNamespace).CreateToken(t.Context(), rig.SpokeAccount,
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(3600))}}, metav1.CreateOptions{})
-	must(t, err)
+	fixture.Must(t, err)
 	encode := func(part string) string { return base64.RawURLEncoding.EncodeToString([]byte(part)) }
 	withToken := func(token string) []byte {
 		return spareKubeconfig(t, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.Token = token })
@@ -64,6 +66,7 @@ func TestDoctorNamesBadCredentials(t *testing.T) {
 		{"token that lasts an hour", withToken(hour.Status.Token), finding{Severity: "Warning", Reason: "Expiring", Message: "expire at", Fix: "Put a kubeconfig with new ones"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
 			tc.want.Spoke = register(t, tc.kubeconfig)
 			await(t, names(tc.want), "doctor", tc.want.Spoke)
 		})
@@ -71,8 +74,9 @@ func TestDoctorNamesBadCredentials(t *testing.T) {
 }
 
 func TestDoctorsFixForMissingRightsWorks(t *testing.T) {
+	t.Parallel()
 	kubeconfig, err := spare.Identity(t.Context(), unique("kueue-alone"))
-	must(t, err)
+	fixture.Must(t, err)
 	name := register(t, kubeconfig)
 	a := await(t, names(finding{Spoke: name, Severity: "Problem", Reason: "SpokeForbidden", Message: "patch customruns.tekton.dev/status (for the pre-step)"}), "doctor", name)
 
@@ -80,7 +84,7 @@ func TestDoctorsFixForMissingRightsWorks(t *testing.T) {
 	if fix == nil {
 		t.Fatalf("no command to run in:\n%s", a.output)
 	}
-	must(t, spare.ApplyYAML(t.Context(), "", "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: "+name+"}, "+
+	fixture.Must(t, spare.ApplyYAML(t.Context(), "", "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: "+name+"}, "+
 		"roleRef: {kind: ClusterRole, name: "+fix[1]+"}, subjects: [{kind: User, name: '"+fix[2]+"'}]}"))
 	await(t, healthy, "doctor", name)
 }
@@ -96,16 +100,16 @@ func TestDoctorNamesMistakesOnASpoke(t *testing.T) {
 		{"mistyped hold", create(spare, admissionChecks, "AdmissionCheck", "", "", "controllerName: syncer.tekton.dev/holt"),
 			finding{Severity: "Problem", Reason: "HoldInactive", Message: `"syncer.tekton.dev/holt"`, Fix: "controllerName syncer.tekton.dev/hold"}},
 		{"no LocalQueue", func(t *testing.T) {
-			must(t, spare.Kueue.KueueV1beta2().LocalQueues(namespace).Delete(t.Context(), rig.Queue, metav1.DeleteOptions{}))
-			t.Cleanup(func() { must(t, spare.Tenant(context.Background(), namespace)) })
+			fixture.Must(t, spare.Kueue.KueueV1beta2().LocalQueues(namespace).Delete(t.Context(), rig.Queue, metav1.DeleteOptions{}))
+			t.Cleanup(func() { fixture.Must(t, spare.Tenant(context.Background(), namespace)) })
 		}, finding{Severity: "Warning", Reason: "QueueMissing", Message: namespace + "/pipelines", Fix: "syncer.tekton.dev/provision"}},
 		{"no CRD for CustomRuns", func(t *testing.T) {
 			crds, err := fleet.ModuleCRDs(t.Context(), tool.TektonModule)
-			must(t, err, spare.Dynamic.Resource(rig.CRDResource).Delete(t.Context(), customRuns, metav1.DeleteOptions{}))
+			fixture.Must(t, err, spare.Dynamic.Resource(rig.CRDResource).Delete(t.Context(), customRuns, metav1.DeleteOptions{}))
 			t.Cleanup(func() {
 				for _, crd := range crds {
 					if crd.GetName() == customRuns {
-						must(t, spare.ApplyObjects(context.Background(), "", crd))
+						fixture.Must(t, spare.ApplyObjects(context.Background(), "", crd))
 					}
 				}
 			})
@@ -124,7 +128,7 @@ func TestDoctorNamesMistakesOnASpoke(t *testing.T) {
 func hungKubeconfig(t *testing.T) []byte {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	fixture.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return spareKubeconfig(t, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
 		cluster.Server = "https://" + listener.Addr().String()
@@ -132,10 +136,11 @@ func hungKubeconfig(t *testing.T) []byte {
 }
 
 func TestHungSpokesDoNotHangDoctor(t *testing.T) {
+	t.Parallel()
 	// One after another, they would take longer than kubectlSyncer waits.
 	kubeconfig := hungKubeconfig(t)
 	var hung []string
-	for range 16 {
+	for range 20 {
 		hung = append(hung, register(t, kubeconfig))
 	}
 	a := await(t, func(a answer) error {
@@ -145,13 +150,14 @@ func TestHungSpokesDoNotHangDoctor(t *testing.T) {
 		return nil
 	}, "doctor")
 	for _, name := range hung {
-		must(t, names(finding{Spoke: name, Severity: "Problem", Reason: "SpokeUnreachable", Message: "does not answer", Fix: "Check its API server"})(a))
+		fixture.Must(t, names(finding{Spoke: name, Severity: "Problem", Reason: "SpokeUnreachable", Message: "does not answer", Fix: "Check its API server"})(a))
 	}
 }
 
 func TestDoctorGivesUpOnAHungHub(t *testing.T) {
+	t.Parallel()
 	config, err := clientcmd.Load(hungKubeconfig(t))
-	must(t, err)
+	fixture.Must(t, err)
 	a := kubectlSyncer(t, hub.Kubeconfig, "doctor", "--request-timeout=1s", "--server", config.Clusters[spare.Name].Server)
 	if a.code != 2 || !strings.Contains(a.output, "cannot read the hub") {
 		t.Errorf("exit code %d: %s", a.code, a.output)

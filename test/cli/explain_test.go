@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -41,7 +42,7 @@ func (s scene) restore() {
 
 func (s scene) apply(c *rig.Cluster, format string, args ...any) {
 	s.t.Helper()
-	must(s.t, c.ApplyYAML(context.Background(), s.Namespace, "---\n"+fmt.Sprintf(format, args...)))
+	fixture.Must(s.t, c.ApplyYAML(context.Background(), s.Namespace, "---\n"+fmt.Sprintf(format, args...)))
 }
 
 func (s scene) repository(annotations, spec string) {
@@ -55,13 +56,13 @@ func (s scene) secret(c *rig.Cluster, name, metadata string) {
 }
 
 func (s scene) delete(c *rig.Cluster, secret string) {
-	must(s.t, c.Kube.CoreV1().Secrets(s.Namespace).Delete(s.t.Context(), secret, metav1.DeleteOptions{}))
+	fixture.Must(s.t, c.Kube.CoreV1().Secrets(s.Namespace).Delete(s.t.Context(), secret, metav1.DeleteOptions{}))
 }
 
 func (s scene) dispatch() {
 	s.t.Helper()
-	must(s.t, s.Submit(s.t.Context()))
-	must(s.t, s.Dispatch(s.t.Context(), spoke))
+	fixture.Must(s.t, s.Submit(s.t.Context()))
+	fixture.Must(s.t, s.Dispatch(s.t.Context(), spoke))
 }
 
 func (s scene) explain(passes func(answer) error) answer {
@@ -103,7 +104,7 @@ func allOf(checks ...func(answer) error) func(answer) error {
 func TestExplainKeepsTheOrderOfEventsWithinASecond(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	must(t, s.Create(t.Context()))
+	fixture.Must(t, s.Create(t.Context()))
 	// The controller names an event by its content, so names give no order.
 	want := []string{"c", "a", "d", "b"}
 	for _, name := range want {
@@ -129,7 +130,7 @@ func TestExplainShowsAServedRun(t *testing.T) {
 	s.PipelineRun.Spec.TaskRunTemplate.ServiceAccountName = "builder"
 	s.AddPreStep()
 	s.dispatch()
-	must(t, errOf(s.CreatePreStep(t.Context(), spoke)))
+	fixture.Must(t, fixture.ErrOf(s.CreatePreStep(t.Context(), spoke)))
 
 	copied := func(kind, name, at string) object {
 		return object{Kind: kind, Name: name, NamedAt: at, Verdict: "Deliver", OnSpoke: "Copied", Blocks: true}
@@ -194,7 +195,7 @@ func TestExplainShowsWhyAWriteFails(t *testing.T) {
 	s := newScene(t)
 	s.apply(spoke, "{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {secrets: '0'}}}")
 	const used = `{"status": {"hard": {"secrets": "0"}, "used": {"secrets": "0"}}}`
-	must(t, errOf(spoke.Kube.CoreV1().ResourceQuotas(s.Namespace).Patch(t.Context(), "none", "application/merge-patch+json", []byte(used), metav1.PatchOptions{}, "status")))
+	fixture.Must(t, fixture.ErrOf(spoke.Kube.CoreV1().ResourceQuotas(s.Namespace).Patch(t.Context(), "none", "application/merge-patch+json", []byte(used), metav1.PatchOptions{}, "status")))
 	s.dispatch()
 	s.explain(allOf(stands("push", "Pending"), hasEvent("QuotaExceeded"), names(finding{Severity: "Problem", Reason: "Delivering", Fix: "the events say why"})))
 }
@@ -224,7 +225,7 @@ func TestExplainNamesWhatAPreStepFailedOn(t *testing.T) {
 	s := newScene(t)
 	s.AddPreStep(tektonv1.Param{Name: "secrets", Value: *tektonv1.NewStructuredValues("$(tasks.choose.results.name)")})
 	s.dispatch()
-	must(t, errOf(s.CreatePreStep(t.Context(), spoke, func(run *tektonv1beta1.CustomRun) { run.Spec.Params[0].Value.StringVal = "prod" })))
+	fixture.Must(t, fixture.ErrOf(s.CreatePreStep(t.Context(), spoke, func(run *tektonv1beta1.CustomRun) { run.Spec.Params[0].Value.StringVal = "prod" })))
 	s.explain(allOf(at("Placed", "is there, with the reason NotAllowed"), names(finding{Severity: "Problem", Reason: "NotAllowed", Message: `Secret "prod"`, Fix: `"pu*, prod"`})))
 }
 
@@ -241,7 +242,7 @@ func TestExplainServesAUserWithFewRights(t *testing.T) {
 	// The role takes a moment to reach the authorizer.
 	as := func(kubeconfig string, passes func(answer) error, more ...string) answer {
 		var a answer
-		err := rig.Eventually(t.Context(), patience, func(context.Context) error {
+		err := rig.Eventually(t.Context(), fixture.Patience, func(context.Context) error {
 			if a = kubectlSyncer(t, kubeconfig, append([]string{"explain", s.Name}, more...)...); a.code == 2 {
 				return errors.New("exit code 2")
 			}

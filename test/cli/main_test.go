@@ -1,19 +1,14 @@
 // Package cli_test runs the built kubectl-syncer against a hub, two spokes and the controller.
-// The tests of doctor break the hub for everyone, so they run one by one, before the parallel ones.
+// A test that breaks the hub or the spare spoke, or needs the whole fleet healthy, is not parallel.
 package cli_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"testing"
-	"time"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
-
-const patience = 2 * time.Minute
 
 var (
 	fleet  *rig.Rig
@@ -37,32 +32,19 @@ data:
 `
 
 func TestMain(m *testing.M) {
-	code, err := 1, start(context.Background())
-	if err == nil {
-		code = m.Run()
-	}
-	if fleet != nil {
-		err = errors.Join(err, fleet.Stop())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	fixture.Suite{Rig: rig.Options{Spokes: 2}, Parallel: 8, Setup: setup}.Main(m)
 }
 
-func start(ctx context.Context) (err error) {
-	if plugin, err = rig.Build(ctx, "./cmd/kubectl-syncer", os.Stderr); err != nil {
+func setup(ctx context.Context, clusters *rig.Rig) (err error) {
+	if plugin, err = fixture.Build(ctx, "./cmd/kubectl-syncer"); err != nil {
 		return err
 	}
-	if fleet, err = rig.Start(ctx, rig.Options{Spokes: 2}); err != nil {
-		return err
-	}
+	fleet = clusters
 	hub, spoke, spare = fleet.Hub, fleet.Spokes[0], fleet.Spokes[1]
 	if err := hub.ApplyYAML(ctx, rig.KueueNamespace, kueueConfig); err != nil {
 		return err
 	}
 	// With no HUB_NAME, as in the Deployment that the plugin reads.
-	_, err = fleet.StartController(ctx, rig.ControllerOptions{Env: []string{"HUB_NAME="}})
+	_, err = fixture.StartController(ctx, fleet, rig.ControllerOptions{Env: []string{"HUB_NAME="}})
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -24,10 +25,10 @@ func at(stage, says string) func(answer) error {
 func TestExplainFollowsARunFromQueueToEnd(t *testing.T) {
 	t.Parallel()
 	s, ctx := newScene(t), t.Context()
-	must(t, s.Submit(ctx))
+	fixture.Must(t, s.Submit(ctx))
 	s.explain(allOf(at("NotQueued", ""), names(finding{Severity: "Problem", Reason: "NotQueued", Fix: "tekton-kueue"})))
 
-	must(t, s.Enqueue(ctx), s.UpdateWorkloadStatus(ctx, hub, func(status *kueue.WorkloadStatus) {
+	fixture.Must(t, s.Enqueue(ctx), s.UpdateWorkloadStatus(ctx, hub, func(status *kueue.WorkloadStatus) {
 		status.Admission = nil
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionFalse, Reason: "Pending", Message: "no quota\x1b[2J"})
 	}))
@@ -36,19 +37,19 @@ func TestExplainFollowsARunFromQueueToEnd(t *testing.T) {
 		t.Errorf("want the escape spelt out: %q", text.output)
 	}
 
-	must(t, s.Enqueue(ctx), s.Nominate(ctx, spoke.Name))
+	fixture.Must(t, s.Enqueue(ctx), s.Nominate(ctx, spoke.Name))
 	s.explain(at("Nominated", "spoke-1: It has no Workload for the run"))
 
-	must(t, s.Reserve(ctx, spoke), s.Place(ctx, spoke.Name))
+	fixture.Must(t, s.Reserve(ctx, spoke), s.Place(ctx, spoke.Name))
 	s.explain(allOf(at("Placed", ""), names(finding{Severity: "Problem", Reason: "TwinMissing", Fix: "Kueue's log"})))
 
-	must(t, s.CreateTwin(ctx, spoke))
+	fixture.Must(t, s.CreateTwin(ctx, spoke))
 	s.explain(allOf(at("Placed", "The twin is there"), healthy))
 
-	must(t, s.Evict(ctx))
+	fixture.Must(t, s.Evict(ctx))
 	s.explain(at("Evicted", "Preempted"))
 
-	must(t, s.Finish(ctx, spoke))
+	fixture.Must(t, s.Finish(ctx, spoke))
 	s.delete(hub, "push")
 	s.explain(allOf(at("Finished", "Succeeded"), names(finding{Severity: "Warning", Reason: "SourceMissing"})))
 }
@@ -56,11 +57,11 @@ func TestExplainFollowsARunFromQueueToEnd(t *testing.T) {
 func TestExplainFindsTheNomineeThatHoldsTheCopies(t *testing.T) {
 	t.Parallel()
 	s, ctx := newScene(t), t.Context()
-	must(t, fleet.HoldQueue(ctx, s.Namespace))
+	fixture.Must(t, fleet.HoldQueue(ctx, s.Namespace))
 	s.policy("syncer.tekton.dev/clusters: " + spare.Name)
 	s.delete(hub, "push")
 	s.PipelineRun.Annotations["syncer.tekton.dev/secrets"] = "push"
-	must(t, s.SetQueue(rig.HeldQueue).Submit(ctx), s.Enqueue(ctx), s.Nominate(ctx, spoke.Name, spare.Name),
+	fixture.Must(t, s.SetQueue(rig.HeldQueue).Submit(ctx), s.Enqueue(ctx), s.Nominate(ctx, spoke.Name, spare.Name),
 		s.Reserve(ctx, spoke, rig.HoldCheck), s.Reserve(ctx, spare, rig.HoldCheck))
 
 	a := s.explain(allOf(at("Nominated", `spoke-2: AdmissionCheck \"syncer-hold\" is Pending`), stands(s.Secret.Name, "Copied"),
@@ -74,12 +75,12 @@ func TestExplainTellsOfRunsThatKueueDoesNotTake(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	delete(s.PipelineRun.Labels, "kueue.x-k8s.io/queue-name")
-	must(t, s.Submit(t.Context()))
+	fixture.Must(t, s.Submit(t.Context()))
 	s.explain(names(finding{Severity: "Problem", Reason: "NotQueued", Message: "names no queue", Fix: "kueue.x-k8s.io/queue-name"}))
 
 	s.Run = hub.NewRun(s.Namespace, "local")
 	s.PipelineRun.Spec.ManagedBy = nil
-	must(t, s.Submit(t.Context()))
+	fixture.Must(t, s.Submit(t.Context()))
 	s.explain(allOf(at("NotDispatched", "needs no copies"), healthy))
 
 	if a := kubectlSyncer(t, hub.Kubeconfig, "explain", "-n", s.Namespace, "absent"); a.code != 2 || !strings.Contains(a.output, `"absent" not found`) {
@@ -90,7 +91,7 @@ func TestExplainTellsOfRunsThatKueueDoesNotTake(t *testing.T) {
 func TestAHungSpokeDoesNotHangExplain(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	must(t, s.Submit(t.Context()), s.DispatchAs(t.Context(), spare, register(t, hungKubeconfig(t))))
+	fixture.Must(t, s.Submit(t.Context()), s.DispatchAs(t.Context(), spare, register(t, hungKubeconfig(t))))
 	await(t, names(finding{Severity: "Problem", Reason: "SpokeUnreachable", Message: "The controller reports", Fix: "Check its API server"}),
 		"explain", "-n", s.Namespace, s.Name, "--spoke-timeout=1s")
 }

@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -55,7 +56,7 @@ var leak = regexp.MustCompile(rig.TokenPrefix + "|" + base64.StdEncoding.EncodeT
 // kubectlSyncer runs the plugin, and fails the test if it hangs or shows a secret.
 func kubectlSyncer(t *testing.T, kubeconfig string, args ...string) answer {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), fixture.Patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, plugin, args...)
 	command.Env = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + fleet.Dir, "GORACE=atexit_sleep_ms=0"}
@@ -78,7 +79,7 @@ func kubectlSyncer(t *testing.T, kubeconfig string, args ...string) answer {
 // await runs the plugin as an administrator until its answer passes.
 func await(t *testing.T, passes func(answer) error, args ...string) (a answer) {
 	t.Helper()
-	err := rig.Eventually(context.Background(), patience, func(context.Context) error {
+	err := rig.Eventually(context.Background(), fixture.Patience, func(context.Context) error {
 		a = kubectlSyncer(t, hub.Kubeconfig, append(args, "-ojson")...)
 		return passes(a)
 	})
@@ -134,40 +135,31 @@ func names(want finding) func(answer) error {
 	}
 }
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
 func unique(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:6]) }
 
 // tenant makes a namespace, with its LocalQueue, on every cluster.
 func tenant(t *testing.T) string {
 	t.Helper()
-	namespace := unique("team")
-	must(t, fleet.Tenant(t.Context(), namespace))
+	namespace := fixture.NewTenant(t, hub).Namespace
+	fixture.Must(t, fleet.Tenant(t.Context(), namespace))
 	return namespace
 }
 
 // userOf gives the path of a kubeconfig for an account that has only the rules, and only in its namespace.
 func userOf(t *testing.T, c *rig.Cluster, namespace, rules string) string {
 	t.Helper()
-	must(t, c.ApplyYAML(t.Context(), namespace, fmt.Sprintf(`---
+	fixture.Must(t, c.ApplyYAML(t.Context(), namespace, fmt.Sprintf(`---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: author}, rules: [%s]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: author},
   roleRef: {kind: Role, name: author}, subjects: [{kind: ServiceAccount, name: default, namespace: %s}]}`, rules, namespace)))
 	data, err := c.KubeconfigFor(t.Context(), namespace, "default")
-	must(t, err)
+	fixture.Must(t, err)
 	config, err := clientcmd.Load(data)
-	must(t, err)
+	fixture.Must(t, err)
 	config.Contexts[c.Name].Namespace = namespace
 	path := filepath.Join(t.TempDir(), c.Name)
-	must(t, clientcmd.WriteToFile(*config, path))
+	fixture.Must(t, clientcmd.WriteToFile(*config, path))
 	return path
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	syncerclient "github.com/tekton-syncer/tekton-syncer/pkg/client/clientset/versioned"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -33,13 +34,13 @@ func wantHealthyPods(t *testing.T) {
 	t.Helper()
 	ctx := context.WithoutCancel(t.Context())
 	pods, err := awaitPods(ctx, world.Hub, syncerDeployment)
-	must(t, err)
+	fixture.Must(t, err)
 	for _, pod := range pods {
 		if status := pod.Status.ContainerStatuses[0]; status.RestartCount > 0 {
 			t.Errorf("pod %s has restarted after %v", pod.Name, status.LastTerminationState.Terminated)
 		}
 		log, err := world.Hub.Kube.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(ctx)
-		must(t, err)
+		fixture.Must(t, err)
 		if len(log) == 0 {
 			t.Errorf("pod %s has logged nothing", pod.Name)
 		}
@@ -56,8 +57,8 @@ func wantHealthyPods(t *testing.T) {
 func TestSpokeIsAvailable(t *testing.T) {
 	parallel(t)
 	client, err := syncerclient.NewForConfig(world.Hub.Config)
-	must(t, err)
-	must(t, rig.Eventually(t.Context(), patience, func(ctx context.Context) error {
+	fixture.Must(t, err)
+	fixture.Must(t, rig.Eventually(t.Context(), patience, func(ctx context.Context) error {
 		spoke, err := client.SyncerV1alpha1().Spokes().Get(ctx, world.spoke.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -72,7 +73,7 @@ func TestSpokeIsAvailable(t *testing.T) {
 func TestImageReportsVersion(t *testing.T) {
 	parallel(t)
 	ours, err := awaitPods(t.Context(), world.Hub, syncerDeployment)
-	must(t, err)
+	fixture.Must(t, err)
 	pods := world.Hub.Kube.CoreV1().Pods(metav1.NamespaceDefault)
 	pod, err := pods.Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "version-"},
@@ -81,8 +82,8 @@ func TestImageReportsVersion(t *testing.T) {
 			Containers:    []corev1.Container{{Name: "controller", Image: ours[0].Spec.Containers[0].Image, Args: []string{"-version"}}},
 		},
 	}, metav1.CreateOptions{})
-	must(t, err)
-	must(t, rig.Eventually(t.Context(), patience, func(ctx context.Context) error {
+	fixture.Must(t, err)
+	fixture.Must(t, rig.Eventually(t.Context(), patience, func(ctx context.Context) error {
 		got, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
 		if err == nil && got.Status.Phase != corev1.PodSucceeded {
 			return fmt.Errorf("pod %s is %s", pod.Name, got.Status.Phase)
@@ -91,7 +92,7 @@ func TestImageReportsVersion(t *testing.T) {
 	}))
 
 	printed, err := pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context())
-	must(t, err)
+	fixture.Must(t, err)
 	if string(printed) != version+"\n" {
 		t.Errorf("the image's program printed %q, want %s", printed, version)
 	}
@@ -103,7 +104,7 @@ func TestNothingClonesWithoutUs(t *testing.T) {
 	wantHealthyPods(t)
 	preStep, plain := newProject(t, "control-pre-step", nil), newProject(t, "control-plain", nil)
 	pods, err := syncerDeployment.pods(ctx, world.Hub)
-	must(t, err)
+	fixture.Must(t, err)
 	t.Cleanup(func() { scaleSyncer(t, len(pods)) })
 	scaleSyncer(t, 0)
 
@@ -129,7 +130,7 @@ func TestNothingClonesWithoutUs(t *testing.T) {
 			return errors.Join(err, p.isStuck(commit))
 		})
 	}
-	must(t, rig.Consistently(ctx, 15*time.Second, func(context.Context) error {
+	fixture.Must(t, rig.Consistently(ctx, 15*time.Second, func(context.Context) error {
 		return errors.Join(preStep.isStuck(commits[preStep]), plain.isStuck(commits[plain]))
 	}))
 
@@ -157,7 +158,7 @@ func scaleSyncer(t *testing.T, replicas int) {
 	ctx := context.WithoutCancel(t.Context())
 	patch := fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas)
 	_, err := world.Hub.Kube.AppsV1().Deployments(syncerDeployment.namespace).Patch(ctx, syncerDeployment.name, types.MergePatchType, patch, metav1.PatchOptions{})
-	must(t, err)
+	fixture.Must(t, err)
 	_, err = awaitPods(ctx, world.Hub, syncerDeployment)
-	must(t, err)
+	fixture.Must(t, err)
 }

@@ -9,6 +9,8 @@ import (
 
 	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 )
 
 // The shipped files that the tests push.
@@ -21,7 +23,7 @@ const (
 func shipped(t *testing.T, file string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(world.Root, file))
-	must(t, err)
+	fixture.Must(t, err)
 	return string(content)
 }
 
@@ -29,10 +31,10 @@ func shipped(t *testing.T, file string) string {
 func edited(t *testing.T, file string, edit func(*tektonv1.PipelineRun)) string {
 	t.Helper()
 	var run tektonv1.PipelineRun
-	must(t, yaml.UnmarshalStrict([]byte(shipped(t, file)), &run))
+	fixture.Must(t, yaml.UnmarshalStrict([]byte(shipped(t, file)), &run))
 	edit(&run)
 	content, err := yaml.Marshal(run)
-	must(t, err)
+	fixture.Must(t, err)
 	return string(content)
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -44,7 +45,7 @@ func (v *versions[T]) record(t *testing.T, start func(context.Context, metav1.Li
 	t.Helper()
 	ctx := t.Context()
 	changes, err := start(ctx, metav1.ListOptions{ResourceVersion: "0"})
-	must(t, err)
+	fixture.Must(t, err)
 	var watching sync.WaitGroup
 	t.Cleanup(watching.Wait)
 	watching.Go(func() {
@@ -86,7 +87,7 @@ func wantOrder(t *testing.T, objects ...metav1.Object) {
 	earlier := objects[0]
 	for _, object := range objects[1:] {
 		order, err := resourceversion.CompareResourceVersion(earlier.GetResourceVersion(), object.GetResourceVersion())
-		must(t, err)
+		fixture.Must(t, err)
 		if order >= 0 {
 			t.Errorf("%T %s came before %T %s", object, object.GetName(), earlier, earlier.GetName())
 		}

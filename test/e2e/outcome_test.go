@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -51,7 +52,7 @@ func (p *project) wantVerdict(commit string, want forgejo.StatusState) *tektonv1
 func (p *project) run(commit string) *tektonv1.PipelineRun {
 	p.t.Helper()
 	runs, err := world.Hub.Tekton.TektonV1().PipelineRuns(p.name).List(p.t.Context(), metav1.ListOptions{LabelSelector: keys.SHA + "=" + commit})
-	must(p.t, err)
+	fixture.Must(p.t, err)
 	if len(runs.Items) != 1 {
 		p.t.Fatalf("commit %s has %d runs, want 1", commit, len(runs.Items))
 	}

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -32,7 +33,7 @@ type checkout struct {
 func newCheckout(t *testing.T, name string) *checkout {
 	t.Helper()
 	created, _, err := world.gitea.CreateRepo(forgejo.CreateRepoOption{Name: name, Private: true, DefaultBranch: "main"})
-	must(t, err)
+	fixture.Must(t, err)
 	c := &checkout{t: t, name: name, url: created.HTMLURL, dir: t.TempDir()}
 	c.git("init", "--initial-branch=main")
 	return c
@@ -42,7 +43,7 @@ func newCheckout(t *testing.T, name string) *checkout {
 func (c *checkout) push(branch string, files map[string]string) string {
 	c.t.Helper()
 	for path, content := range files {
-		must(c.t, writeFile(filepath.Join(c.dir, path), content))
+		fixture.Must(c.t, writeFile(filepath.Join(c.dir, path), content))
 	}
 	c.git("add", ".")
 	c.git("-c", "user.name="+giteaUser, "-c", "user.email="+giteaUser+"@example.com", "commit", "--message=Change "+c.name)
@@ -54,7 +55,7 @@ func (c *checkout) push(branch string, files map[string]string) string {
 func (c *checkout) git(args ...string) string {
 	c.t.Helper()
 	out, err := c.tryGit(args...)
-	must(c.t, err)
+	fixture.Must(c.t, err)
 	return out
 }
 
@@ -76,7 +77,7 @@ type project struct {
 func newProject(t *testing.T, name string, annotations map[string]string) *project {
 	t.Helper()
 	p := &project{checkout: newCheckout(t, name)}
-	must(t, world.Tenant(t.Context(), name))
+	fixture.Must(t, world.Tenant(t.Context(), name))
 	p.spoke.record(t, world.spoke, name)
 
 	webhookSecret := rand.Text()
@@ -90,7 +91,7 @@ func newProject(t *testing.T, name string, annotations map[string]string) *proje
 		}},
 	}
 	_, err := world.Hub.PaC.PipelinesascodeV1alpha1().Repositories(name).Create(t.Context(), repository, metav1.CreateOptions{})
-	must(t, err)
+	fixture.Must(t, err)
 
 	p.push("main", map[string]string{"README.md": name})
 	p.awaitBranch("main")
@@ -98,7 +99,7 @@ func newProject(t *testing.T, name string, annotations map[string]string) *proje
 		Type: forgejo.HookTypeGitea, Active: true, Events: []string{"push", "pull_request"},
 		Config: map[string]string{"url": world.pacURL, "content_type": "json", "secret": webhookSecret},
 	})
-	must(t, err)
+	fixture.Must(t, err)
 	return p
 }
 
@@ -115,17 +116,17 @@ func (p *project) createSecret(name string, data map[string]string) {
 	p.t.Helper()
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}
 	_, err := world.Hub.Kube.CoreV1().Secrets(p.name).Create(p.t.Context(), secret, metav1.CreateOptions{})
-	must(p.t, err)
+	fixture.Must(p.t, err)
 }
 
 // useHold points the spoke's LocalQueue at the ClusterQueue in examples/multikueue-hold.yaml.
 func (p *project) useHold() {
 	p.t.Helper()
 	ctx, queues := p.t.Context(), world.spoke.Kueue.KueueV1beta2().LocalQueues(p.name)
-	must(p.t, world.spoke.Apply(ctx, "", "examples/multikueue-hold.yaml"))
+	fixture.Must(p.t, world.spoke.Apply(ctx, "", "examples/multikueue-hold.yaml"))
 	queue, err := queues.Get(ctx, rig.Queue, metav1.GetOptions{})
-	must(p.t, err)
-	must(p.t, queues.Delete(ctx, rig.Queue, metav1.DeleteOptions{}))
+	fixture.Must(p.t, err)
+	fixture.Must(p.t, queues.Delete(ctx, rig.Queue, metav1.DeleteOptions{}))
 	queue.ObjectMeta = metav1.ObjectMeta{Name: rig.Queue}
 	queue.Spec.ClusterQueue = rig.HeldQueue
 	p.eventually(func(ctx context.Context) error {
@@ -148,12 +149,5 @@ func (p *project) status(commit string) (forgejo.StatusState, error) {
 
 func (p *project) eventually(check func(context.Context) error) {
 	p.t.Helper()
-	must(p.t, rig.Eventually(p.t.Context(), patience, check))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	fixture.Must(p.t, rig.Eventually(p.t.Context(), patience, check))
 }

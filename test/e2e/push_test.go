@@ -17,6 +17,7 @@ import (
 	"knative.dev/pkg/apis"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 )
 
 func TestPreStep(t *testing.T) {
@@ -131,7 +132,7 @@ func (p *project) wantPullRequestCloned(files map[string]string) {
 	commit := p.push("change", files)
 	p.awaitBranch("change")
 	_, _, err := world.gitea.CreatePullRequest(giteaUser, p.name, forgejo.CreatePullRequestOption{Head: "change", Base: "main", Title: "Add a pipeline"})
-	must(p.t, err)
+	fixture.Must(p.t, err)
 
 	run, _ := p.wantGreen(commit)
 
