@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/explain"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/explain"
 )
 
 const sample = "testdata/build.yaml"

@@ -12,7 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/installation"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/installation"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
 )
@@ -35,7 +36,7 @@ func (c *connection) bind(flags *pflag.FlagSet) {
 	names.Timeout.Default, names.Timeout.Description = hubTimeout.String(), "How long to wait for one answer from the hub; 0 waits for ever"
 	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
 
-	flags.StringVar(&c.identity.SystemNamespace, "syncer-namespace", installation.DefaultNamespace, "The controller's namespace")
+	flags.StringVar(&c.identity.SystemNamespace, "syncer-namespace", install.DefaultNamespace, "The controller's namespace")
 	flags.StringVar(&c.identity.KueueNamespace, "kueue-namespace", "", "Where the spokes' kubeconfigs are (default: the controller's KUEUE_NAMESPACE)")
 	flags.StringVar(&c.identity.Name, "hub-name", "", "The hub's name on its copies (default: as the controller works it out)")
 	flags.DurationVar(&c.spokeTimeout, "spoke-timeout", spoke.RequestTimeout, "How long to wait for one spoke")
@@ -68,7 +69,7 @@ func (c *connection) find(ctx context.Context) (*installation.Installation, stri
 	config.UserAgent = "kubectl-syncer/" + version.String()
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
-	c.identity.SystemNamespace = cmp.Or(c.identity.SystemNamespace, installation.DefaultNamespace)
+	c.identity.SystemNamespace = cmp.Or(c.identity.SystemNamespace, install.DefaultNamespace)
 	in, err := installation.Find(ctx, config, c.identity)
 	return in, namespace, err
 }

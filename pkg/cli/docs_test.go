@@ -49,7 +49,7 @@ func declaredReasons(t *testing.T, dir string) (reasons []string) {
 }
 
 func TestTroubleshootingHasEveryReasonAndNoOther(t *testing.T) {
-	want := slices.Concat(declaredReasons(t, "../apis/syncer"), declaredReasons(t, "../internal/finding"),
+	want := slices.Concat(declaredReasons(t, "../apis/syncer"), declaredReasons(t, "../internal/plugin/finding"),
 		[]string{pipelinev1beta1.CustomRunReasonTimedOut.String(), pipelinev1beta1.CustomRunReasonCancelled.String()})
 	row := regexp.MustCompile("(?m)^\\| `([A-Z]\\w+)` \\| [^|\n]+ \\| [^|\n]+ \\|$")
 	got := map[string]bool{}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/doctor"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/doctor"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 )
 
 type doctorReport struct {

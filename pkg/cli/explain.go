@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/explain"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/manifest"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/explain"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
 )
 
 type explainFlags struct {

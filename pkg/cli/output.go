@@ -12,7 +12,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 )
 
 // format is the value of --output. All that the commands print goes through it.

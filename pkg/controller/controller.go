@@ -24,16 +24,16 @@ import (
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/installation"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/cluster"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
 )
 
 // defaults are variables that libraries read, and that the environment may still override.
 var defaults = map[string]string{
-	system.NamespaceEnvKey: installation.DefaultNamespace,
+	system.NamespaceEnvKey: install.DefaultNamespace,
 	// Knative would exit on anything older than the Kubernetes that it was built with.
-	installation.EnvMinKubernetes: installation.MinKubernetes,
+	install.EnvMinKubernetes: install.MinKubernetes,
 	// client-go would take 45 seconds to drop a connection whose packets go nowhere.
 	"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "10",
 	"HTTP2_PING_TIMEOUT_SECONDS":      "5",
@@ -59,7 +59,7 @@ func Main() {
 	if err != nil {
 		log.Fatal("Cannot reach the hub. Outside a pod, set KUBECONFIG: ", err)
 	}
-	if config.UserAgent = hub.Component; config.QPS == 0 {
+	if config.UserAgent = install.Agent; config.QPS == 0 {
 		config.QPS = -1 // The number of workers bounds our requests.
 	}
 
@@ -71,7 +71,7 @@ func Main() {
 	if err != nil {
 		log.Fatal("Cannot serve the probes. Set PROBES_ADDRESS to a free address: ", err)
 	}
-	sharedmain.MainWithConfig(ctx, installation.Component, config, func(ctx context.Context, _ configmap.Watcher) *controller.Impl {
+	sharedmain.MainWithConfig(ctx, install.Component, config, func(ctx context.Context, _ configmap.Watcher) *controller.Impl {
 		h, err := newHub(ctx)
 		if err != nil {
 			logging.FromContext(ctx).Fatalw("Cannot start", "error", err)
@@ -92,9 +92,9 @@ func newHub(ctx context.Context) (*hub.Hub, error) {
 		return nil, err
 	}
 	identity := hub.Identity{
-		Name:            strings.TrimSpace(os.Getenv(installation.EnvHubName)),
+		Name:            strings.TrimSpace(os.Getenv(install.EnvHubName)),
 		SystemNamespace: system.Namespace(),
-		KueueNamespace:  cmp.Or(strings.TrimSpace(os.Getenv(installation.EnvKueueNamespace)), kueueconfig.DefaultNamespace),
+		KueueNamespace:  cmp.Or(strings.TrimSpace(os.Getenv(install.EnvKueueNamespace)), kueueconfig.DefaultNamespace),
 	}
 	if problems := validation.IsValidLabelValue(identity.Name); len(problems) > 0 {
 		return nil, fmt.Errorf("HUB_NAME is %q, which cannot be a label's value: %s", identity.Name, problems[0])

@@ -21,16 +21,16 @@ var layers = [][]string{
 	{"pkg/apis"},
 	values,
 	{"pkg/client"},
-	internal("mirror", "work", "rights", "hub", "spoke", "metrics"),
+	internal("kube", "hub", "spoke", "metrics"),
 	internal("delivery"),
-	internal("reconciler", "installation", "manifest", "finding", "doctor", "explain"),
+	internal("reconciler", "plugin"),
 	{"pkg/controller", "pkg/cli"},
 	{"cmd"},
 }
 
 // values take values and give values, so they import nothing in effects.
 var (
-	values  = internal("object", "refs", "policy", "settings", "plan", "provision", "kubeconfig", "expiry", "version")
+	values  = internal("object", "message", "install", "plan", "provision", "expiry", "version")
 	effects = []string{
 		"context", "log", "net/http", "os/exec", "go.uber.org/zap", "k8s.io/klog/v2", "knative.dev/pkg/logging",
 		"k8s.io/client-go/kubernetes", "k8s.io/client-go/dynamic", "k8s.io/client-go/metadata",
@@ -94,11 +94,11 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestWrongImportsAreFound(t *testing.T) {
 	for pkg, imported := range map[string]string{
-		"pkg/internal/plan":     "context",
-		"pkg/internal/policy":   module + "pkg/internal/hub",
-		"pkg/internal/delivery": module + "pkg/internal/reconciler/hold",
-		"pkg/controller":        module + "test/rig",
-		"pkg/internal/unplaced": "fmt",
+		"pkg/internal/plan":        "context",
+		"pkg/internal/plan/policy": module + "pkg/internal/hub",
+		"pkg/internal/delivery":    module + "pkg/internal/reconciler/hold",
+		"pkg/controller":           module + "test/rig",
+		"pkg/internal/unplaced":    "fmt",
 	} {
 		if offence(pkg, imported) == "" {
 			t.Errorf("%s may import %s", pkg, imported)

@@ -9,10 +9,12 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // workers bounds the writes in flight to one spoke.
@@ -30,7 +32,7 @@ type Courier struct {
 	spoke   *spoke.Spoke
 	clock   clock.PassiveClock
 	metrics metrics.Spoke
-	queue   *work.Queue[object.Key]
+	queue   *queue.Queue[object.Key]
 
 	mu      sync.Mutex
 	members map[types.NamespacedName]*member
@@ -43,14 +45,14 @@ type Courier struct {
 // New makes a Courier, which writes nothing until Run is called.
 func New(h *hub.Hub, s *spoke.Spoke, clock clock.PassiveClock) *Courier {
 	return &Courier{
-		hub: h, spoke: s, clock: clock, metrics: metrics.Spoke(s.Name), queue: work.NewQueue[object.Key](),
+		hub: h, spoke: s, clock: clock, metrics: metrics.Spoke(s.Name), queue: queue.New[object.Key](),
 		members: map[types.NamespacedName]*member{}, byOwner: map[types.UID]*member{}, parcels: map[object.Key]*parcel{},
 	}
 }
 
 // Run tends the copies until the context ends.
 func (c *Courier) Run(ctx context.Context) {
-	work.All(ctx, c.findLinks, func(ctx context.Context) { c.queue.Run(ctx, workers, c.tend) })
+	routine.All(ctx, c.findLinks, func(ctx context.Context) { c.queue.Run(ctx, workers, c.tend) })
 }
 
 // findLinks has the accounts looked at that still have links from before a restart.
@@ -66,7 +68,7 @@ func (c *Courier) findLinks(ctx context.Context) {
 			}
 			return
 		}
-		if !work.Pause(ctx, pause) {
+		if !routine.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -114,10 +116,10 @@ func (c *Courier) Expiries() map[object.Key]time.Time {
 }
 
 // Failures gives what the spoke answered to the writes that are failing now.
-func (c *Courier) Failures() []object.Note {
+func (c *Courier) Failures() []message.Message {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var notes []object.Note
+	var notes []message.Message
 	for _, p := range c.parcels {
 		if p.failure.Reason != "" {
 			notes = append(notes, p.failure)

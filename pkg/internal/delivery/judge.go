@@ -10,6 +10,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
@@ -41,7 +42,7 @@ type Outcome struct {
 	plan.Item
 	State State
 	// Note explains every state that does not serve. With one that does, it is a warning or empty.
-	Note object.Note
+	Note message.Message
 	// Expiry is zero unless the copy holds a certificate or token that says when it ends.
 	Expiry expiry.Finding
 }
@@ -86,7 +87,7 @@ func Judge(item plan.Item, owners []metav1.OwnerReference, facts Facts) Outcome 
 	case facts.ours():
 		return j.ourCopy()
 	case facts.Found.Labels[syncer.LabelHub] != "":
-		return j.conflict("it is a copy from hub " + object.Quote(facts.Found.Labels[syncer.LabelHub]) + ". Give each hub its own names or namespaces")
+		return j.conflict("it is a copy from hub " + message.Quote(facts.Found.Labels[syncer.LabelHub]) + ". Give each hub its own names or namespaces")
 	case ownedByAnotherRun(facts.Found, owners):
 		return j.conflict("it belongs to another run. Delivery follows when that run has gone")
 	case item.GitAuth:
@@ -102,7 +103,7 @@ type judgement struct {
 	owners []metav1.OwnerReference
 }
 
-func (j judgement) is(state State, note object.Note) Outcome {
+func (j judgement) is(state State, note message.Message) Outcome {
 	return Outcome{Item: j.item, State: state, Note: note}
 }
 
@@ -111,14 +112,14 @@ func (j judgement) lacking() Outcome {
 	if j.item.Verdict != plan.Deliver {
 		return j.is(Absent, j.item.Note)
 	}
-	return j.is(Pending, object.Notef(syncer.ReasonDelivering, "%s is on its way to spoke %q.", j.item.ID, j.Spoke))
+	return j.is(Pending, message.New(syncer.ReasonDelivering, "%s is on its way to spoke %q.", j.item.ID, j.Spoke))
 }
 
 func (j judgement) conflict(why string) Outcome {
 	if j.item.Verdict != plan.Deliver {
 		return j.lacking()
 	}
-	return j.is(Conflict, object.Notef(syncer.ReasonConflict, "%s is already on spoke %q, and %s.", j.item.ID, j.Spoke, why))
+	return j.is(Conflict, message.New(syncer.ReasonConflict, "%s is already on spoke %q, and %s.", j.item.ID, j.Spoke, why))
 }
 
 func (j judgement) ourCopy() Outcome {
@@ -126,7 +127,7 @@ func (j judgement) ourCopy() Outcome {
 	lasts := owned || j.Shared || provisioned(j.Found)
 	current := j.Source != nil && j.Found.SameData(j.Source) && hasLinks(j.Found, j.item.Links)
 	if current && lasts || j.item.Verdict == plan.Missing && (owned || j.Held || provisioned(j.Found)) {
-		return j.is(Copied, object.Note{})
+		return j.is(Copied, message.Message{})
 	}
 	return j.lacking()
 }
@@ -136,7 +137,7 @@ func (j judgement) foreignGitAuth() Outcome {
 	case j.Source == nil:
 		return j.lacking()
 	case j.Found.SameData(j.Source):
-		return j.is(SpokeOwn, object.Note{})
+		return j.is(SpokeOwn, message.Message{})
 	case ownedBy(j.Found, j.owners):
 		return j.lacking()
 	default:
@@ -153,10 +154,11 @@ func (j judgement) spokeOwn() Outcome {
 	case j.Source == nil:
 		return j.lacking()
 	case !j.Found.SameData(j.Source):
-		return j.is(SpokeOwn, object.Notef(syncer.ReasonSpokeOwnDiffers,
-			"Spoke %q has its own %s, which differs from the hub's and is used as it is. Delete it there to get the hub's.", j.Spoke, j.item.ID))
+		return j.is(SpokeOwn, message.New(syncer.ReasonSpokeOwnDiffers,
+			"Spoke %q has its own %s, which differs from the hub's and is used as it is.", j.Spoke, j.item.ID).
+			WithFix("Delete it there to get the hub's."))
 	}
-	return j.is(SpokeOwn, object.Note{})
+	return j.is(SpokeOwn, message.Message{})
 }
 
 // adoptable reports whether an unlabelled git-auth Secret is what syncer-service left for this run.

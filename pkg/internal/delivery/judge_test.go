@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 )
@@ -27,7 +28,7 @@ func secret(value, hub string, owners ...metav1.OwnerReference) *object.Object {
 func item(verdict plan.Verdict) plan.Item {
 	i := plan.Item{ID: object.ID{Kind: object.Secret, Name: "push"}, Verdict: verdict, Version: "1", Blocks: true}
 	if verdict != plan.Deliver {
-		i.Note = object.Notef(syncer.Reason(verdict), "Why.")
+		i.Note = message.New(syncer.Reason(verdict), "Why.")
 	}
 	return i
 }
@@ -70,7 +71,7 @@ func TestJudge(t *testing.T) {
 
 func TestReportAnswersWithTheWorstOutcome(t *testing.T) {
 	outcome := func(verdict plan.Verdict, state State, blocks bool) Outcome {
-		o := Outcome{Item: item(verdict), State: state, Note: object.Notef(syncer.Reason(state), "Why.")}
+		o := Outcome{Item: item(verdict), State: state, Note: message.New(syncer.Reason(state), "Why.")}
 		o.Blocks = blocks
 		return o
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
@@ -50,7 +51,7 @@ type view struct {
 	// probed is true once it is known whether the spoke has an object of its own.
 	probed bool
 	// failure is why the last look, read or write failed.
-	failure object.Note
+	failure message.Message
 }
 
 func (c *Courier) parcel(key object.Key) *parcel {
@@ -114,13 +115,13 @@ func (p *parcel) outcome(m *member, s *share) Outcome {
 	unknown := o.State == Absent && s.seeksOwn() && !p.probed || o.State == Absent && s.item.Permitted() && !p.known
 	switch {
 	case o.State == Pending && p.failure.Reason != "":
-		o.State, o.Note = Failed, object.Notef(p.failure.Reason, "%s is not delivered. %s", o.ID, p.failure.Message)
+		o.State, o.Note = Failed, message.New(p.failure.Reason, "%s is not delivered. %s", o.ID, p.failure.String())
 	case unknown && p.failure.Reason != "":
-		o.State, o.Note.Message = Failed, o.Note.Message+" "+p.failure.Message
+		o.State, o.Note = Failed, p.failure.Prefix("%s", o.Note).WithReason(o.Note.Reason)
 	case unknown:
-		o.State, o.Note = Pending, object.Notef(syncer.ReasonDelivering, "%s is being looked for on spoke %q.", o.ID, p.Spoke)
+		o.State, o.Note = Pending, message.New(syncer.ReasonDelivering, "%s is being looked for on spoke %q.", o.ID, p.Spoke)
 	case o.Served() && o.Note.Reason == "" && p.failure.Reason != "" && s.item.Permitted():
-		o.Note = object.Notef(p.failure.Reason, "%s serves, but cannot be kept up. %s", o.ID, p.failure.Message)
+		o.Note = message.New(p.failure.Reason, "%s serves, but cannot be kept up. %s", o.ID, p.failure.String())
 	}
 	if o.State == Copied {
 		o.Expiry = p.expiry
@@ -130,10 +131,10 @@ func (p *parcel) outcome(m *member, s *share) Outcome {
 
 // fail records an error that a user should hear of. Lost races and filling caches are none.
 func (p *parcel) fail(err error) {
-	note, told := errors.AsType[object.Note](err)
+	note, told := errors.AsType[message.Message](err)
 	switch {
 	case err == nil:
-		p.failure = object.Note{}
+		p.failure = message.Message{}
 	case told && note.Reason != syncer.ReasonSpokeSyncing:
 		p.failure = note
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 )
 
@@ -29,7 +29,7 @@ const (
 // Answer is a Signal and its cause.
 type Answer struct {
 	Signal Signal
-	object.Note
+	message.Message
 }
 
 // Delivery says whether all that blocks is on the spoke.
@@ -39,7 +39,7 @@ func (r Report) Delivery() Answer { return r.answer(func(o Outcome) bool { retur
 func (r Report) PreStep() Answer {
 	answer := r.Delivery()
 	if answer.Signal == Go && r.Plan.Unresolved {
-		return Answer{Wait, object.Notef(syncer.ReasonPipelineUnresolved, "The run's pipeline has not been resolved yet, so it may name more.")}
+		return Answer{Wait, message.New(syncer.ReasonPipelineUnresolved, "The run's pipeline has not been resolved yet, so it may name more.")}
 	}
 	return answer
 }
@@ -49,7 +49,7 @@ func (r Report) Hold() Answer { return r.answer(func(o Outcome) bool { return o.
 
 func (r Report) answer(blocks func(Outcome) bool) Answer {
 	refusals := slices.Clone(r.Plan.Refusals)
-	var waits, passing []object.Note
+	var waits, passing []message.Message
 	for _, o := range r.Outcomes {
 		switch {
 		// Even what does not block gets its turn, or an optional mount would race its copy.
@@ -64,35 +64,35 @@ func (r Report) answer(blocks func(Outcome) bool) Answer {
 	}
 	switch {
 	case len(refusals) > 0:
-		return Answer{Stop, object.Join(refusals)}
+		return Answer{Stop, message.Join(refusals)}
 	case len(waits) > 0:
-		return Answer{Wait, object.Join(slices.Compact(waits))}
+		return Answer{Wait, message.Join(slices.Compact(waits))}
 	case len(passing) > 0:
-		return Answer{Wait, object.Join(passing)}
+		return Answer{Wait, message.Join(passing)}
 	default:
 		return Answer{Go, r.summary()}
 	}
 }
 
-func (r Report) summary() object.Note {
+func (r Report) summary() message.Message {
 	served := map[State][]string{}
 	for _, o := range r.Outcomes {
 		served[o.State] = append(served[o.State], o.String())
 	}
-	switch copied, own := object.Enumerate(served[Copied]), object.Enumerate(served[SpokeOwn]); {
+	switch copied, own := message.Enumerate(served[Copied]), message.Enumerate(served[SpokeOwn]); {
 	case copied == "" && own == "":
-		return object.Notef(syncer.ReasonNothingToDeliver, "There was nothing to deliver.")
+		return message.New(syncer.ReasonNothingToDeliver, "There was nothing to deliver.")
 	case own == "":
-		return object.Notef(syncer.ReasonDelivered, "Delivered %s to spoke %q.", copied, r.Spoke)
+		return message.New(syncer.ReasonDelivered, "Delivered %s to spoke %q.", copied, r.Spoke)
 	case copied == "":
-		return object.Notef(syncer.ReasonDelivered, "Spoke %q has its own %s.", r.Spoke, own)
+		return message.New(syncer.ReasonDelivered, "Spoke %q has its own %s.", r.Spoke, own)
 	default:
-		return object.Notef(syncer.ReasonDelivered, "Delivered %s to spoke %q, which has its own %s.", copied, r.Spoke, own)
+		return message.New(syncer.ReasonDelivered, "Delivered %s to spoke %q, which has its own %s.", copied, r.Spoke, own)
 	}
 }
 
 // Problems lists all that is wrong or missing, whether it blocks or not.
-func (r Report) Problems() []object.Note {
+func (r Report) Problems() []message.Message {
 	problems := slices.Concat(r.Plan.Refusals, r.Plan.Warnings)
 	for _, o := range r.Outcomes {
 		if o.State != Pending && o.State != Skipped && o.Note.Reason != "" {

@@ -7,19 +7,19 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // maxIdleWatches bounds the names that are watched only to spare a run a needless warning.
 const maxIdleWatches = 256
 
 // tend is one pass over one name: look, read the source, decide, write, tell.
-func (c *Courier) tend(ctx context.Context, key object.Key) work.Next {
+func (c *Courier) tend(ctx context.Context, key object.Key) queue.Result {
 	// Whatever mends a cache has every name looked at again.
 	if c.hub.Err() != nil || c.spoke.Err() != nil {
-		return work.Next{}
+		return queue.Result{}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -27,10 +27,10 @@ func (c *Courier) tend(ctx context.Context, key object.Key) work.Next {
 	defer c.conclude(p)
 	if err := c.look(ctx, p); err != nil {
 		p.fail(err)
-		return work.Next{}
+		return queue.Result{}
 	}
 	source, err := c.read(ctx, p)
-	var next work.Next
+	var next queue.Result
 	if err == nil && c.look(ctx, p) == nil {
 		next, err = c.take(ctx, p, c.decide(p, source))
 	}
@@ -38,7 +38,7 @@ func (c *Courier) tend(ctx context.Context, key object.Key) work.Next {
 	if lookErr := c.look(ctx, p); lookErr != nil {
 		p.fail(lookErr)
 	} else if errors.Is(err, spoke.ErrExists) && p.Found != nil {
-		return work.In(0)
+		return queue.After(0)
 	}
 	return next.And(spoke.Retry(err))
 }

@@ -12,22 +12,24 @@ import (
 	"knative.dev/pkg/logging"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // masksExistence are the refusals that a create meets before the API server sees whether the name is taken.
 var masksExistence = []syncer.Reason{syncer.ReasonQuotaExceeded, syncer.ReasonSpokeRejected, syncer.ReasonSpokeForbidden}
 
 // take carries out a step. The caller holds the lock.
-func (c *Courier) take(ctx context.Context, p *parcel, s step) (work.Next, error) {
+func (c *Courier) take(ctx context.Context, p *parcel, s step) (queue.Result, error) {
 	if s.action == "" {
-		return work.Next{After: s.wait}, nil
+		return queue.Result{After: s.wait}, nil
 	}
 	if s.repair && p.limiter(s).TokensAt(c.clock.Now()) < 1 {
-		return work.Next{}, object.Notef(syncer.ReasonContested,
-			"Something on spoke %q keeps undoing our writes, so they are slowed down. Have GitOps tools and webhooks there leave it, and its links, alone.", p.Spoke)
+		return queue.Result{}, message.New(syncer.ReasonContested,
+			"Something on spoke %q keeps undoing our writes, so they are slowed down.", p.Spoke).
+			WithFix("Have GitOps tools and webhooks there leave it, and its links, alone.")
 	}
 	var made *object.Object
 	var err error
@@ -35,17 +37,17 @@ func (c *Courier) take(ctx context.Context, p *parcel, s step) (work.Next, error
 	c.unlocked(func() { made, err = c.write(ctx, s, watch) })
 
 	if errors.Is(err, errOwned) {
-		return work.In(time.Minute), nil
+		return queue.After(time.Minute), nil
 	}
-	if note, told := errors.AsType[object.Note](err); errors.Is(err, spoke.ErrExists) || told && s.action == actionCreate && slices.Contains(masksExistence, note.Reason) {
+	if note, told := errors.AsType[message.Message](err); errors.Is(err, spoke.ErrExists) || told && s.action == actionCreate && slices.Contains(masksExistence, note.Reason) {
 		p.taken = true
 	}
 	if err != nil {
-		return work.Next{}, err
+		return queue.Result{}, err
 	}
 	c.record(ctx, p, s, made)
 	// Our own writes raise no news, and a webhook may have changed what was written.
-	return work.In(0), nil
+	return queue.After(0), nil
 }
 
 // limiter slows repairs, so that a fight with a tool on the spoke costs little. An

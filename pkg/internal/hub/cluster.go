@@ -9,6 +9,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -45,13 +46,15 @@ func (h *Hub) Kubeconfig(ctx context.Context, cluster *Cluster) ([]byte, error) 
 	case cluster.Path != "":
 		data, err := readFile(cluster.Path)
 		if err != nil {
-			return nil, object.Notef(syncer.ReasonKubeconfigMissing,
-				"The kubeconfig of spoke %q cannot be read: %v. Mount it in the controller's pod at the path where Kueue has it.", cluster.Name, err)
+			return nil, message.New(syncer.ReasonKubeconfigMissing,
+				"The kubeconfig of spoke %q cannot be read: %v.", cluster.Name, err).
+				WithFix("Mount it in the controller's pod at the path where Kueue has it.")
 		}
 		return data, nil
 	case cluster.Secret == "":
-		return nil, object.Notef(syncer.ReasonNotSupported,
-			"Spoke %q is reached through a ClusterProfile, which is not supported. Give its MultiKueueCluster a kubeconfig.", cluster.Name)
+		return nil, message.New(syncer.ReasonNotSupported,
+			"Spoke %q is reached through a ClusterProfile, which is not supported.", cluster.Name).
+			WithFix("Give its MultiKueueCluster a kubeconfig.")
 	}
 	key := h.KubeconfigKey(cluster)
 	secret, err := h.Read(ctx, key)
@@ -59,11 +62,13 @@ func (h *Hub) Kubeconfig(ctx context.Context, cluster *Cluster) ([]byte, error) 
 	case err != nil:
 		return nil, err
 	case secret == nil:
-		return nil, object.Notef(syncer.ReasonKubeconfigMissing,
-			"%s, the kubeconfig of spoke %q, is not in namespace %q. Create it, or set KUEUE_NAMESPACE to Kueue's namespace.", key.ID, cluster.Name, key.Namespace)
+		return nil, message.New(syncer.ReasonKubeconfigMissing,
+			"%s, the kubeconfig of spoke %q, is not in namespace %q.", key.ID, cluster.Name, key.Namespace).
+			WithFix("Create it, or set KUEUE_NAMESPACE to Kueue's namespace.")
 	case len(secret.Data[kueue.MultiKueueConfigSecretKey]) == 0:
-		return nil, object.Notef(syncer.ReasonKubeconfigInvalid,
-			"%s, the kubeconfig of spoke %q, has no key %q. Put the kubeconfig under that key.", key.ID, cluster.Name, kueue.MultiKueueConfigSecretKey)
+		return nil, message.New(syncer.ReasonKubeconfigInvalid,
+			"%s, the kubeconfig of spoke %q, has no key %q.", key.ID, cluster.Name, kueue.MultiKueueConfigSecretKey).
+			WithFix("Put the kubeconfig under that key.")
 	}
 	return secret.Data[kueue.MultiKueueConfigSecretKey], nil
 }

@@ -6,13 +6,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 )
 
 // End fails a hub run. Kueue owns that run, so this is only for one that no spoke
 // may be given, and which therefore nothing else can end.
-func (h *Hub) End(ctx context.Context, run *plan.Run, why object.Note, now time.Time) error {
+func (h *Hub) End(ctx context.Context, run *plan.Run, why message.Message, now time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	runs := h.Clients.Tekton.TektonV1().PipelineRuns(run.Namespace)
@@ -23,7 +23,7 @@ func (h *Hub) End(ctx context.Context, run *plan.Run, why object.Note, now time.
 	if pr.Status.StartTime == nil {
 		pr.Status.StartTime = &metav1.Time{Time: now}
 	}
-	pr.Status.MarkFailed(string(why.Reason), "%s", why.Message)
+	pr.Status.MarkFailed(string(why.Reason), "%s", why.String())
 	_, err = runs.UpdateStatus(ctx, pr, metav1.UpdateOptions{})
 	return err
 }

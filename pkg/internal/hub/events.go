@@ -14,13 +14,11 @@ import (
 	"k8s.io/client-go/tools/record/util"
 	"knative.dev/pkg/logging"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
-
-// Component is our name in events and as a field manager.
-const Component = "tekton-syncer"
 
 const (
 	maxEventMessage = 2048
@@ -31,7 +29,7 @@ const (
 type event struct {
 	about     corev1.ObjectReference
 	eventType string
-	note      object.Note
+	note      message.Message
 	at        time.Time
 	// id tells the event from the object's others.
 	id int64
@@ -42,23 +40,23 @@ type event struct {
 // an object, and goes on writing after we have lost the lead.
 type Recorder struct {
 	hub   *Hub
-	queue *work.Queue[event]
+	queue *queue.Queue[event]
 }
 
 // NewRecorder makes a Recorder, which writes nothing until Run is called.
-func (h *Hub) NewRecorder() *Recorder { return &Recorder{hub: h, queue: work.NewQueue[event]()} }
+func (h *Hub) NewRecorder() *Recorder { return &Recorder{hub: h, queue: queue.New[event]()} }
 
 // Record queues a Normal or Warning event.
-func (r *Recorder) Record(about corev1.ObjectReference, eventType string, note object.Note) {
+func (r *Recorder) Record(about corev1.ObjectReference, eventType string, note message.Message) {
 	now := time.Now()
 	r.queue.Add(event{about: about, eventType: eventType, note: note, at: now, id: now.UnixNano()})
 }
 
 // RecordOnce is Record for an event that a restart or a new leader must not repeat.
 // Its name follows from the note and the occasion, so the hub refuses a second.
-func (r *Recorder) RecordOnce(about corev1.ObjectReference, eventType string, note object.Note, occasion string) {
+func (r *Recorder) RecordOnce(about corev1.ObjectReference, eventType string, note message.Message, occasion string) {
 	digest := fnv.New64a()
-	_, _ = fmt.Fprintln(digest, about.UID, note.Reason, note.Message, occasion)
+	_, _ = fmt.Fprintln(digest, about.UID, note.Reason, note.String(), occasion)
 	r.queue.Add(event{about: about, eventType: eventType, note: note, at: time.Now(), id: int64(digest.Sum64() >> 1)})
 }
 
@@ -72,7 +70,7 @@ func AboutRun(run *plan.Run) corev1.ObjectReference {
 // Run writes events until the context ends.
 func (r *Recorder) Run(ctx context.Context) { r.queue.Run(ctx, 1, r.write) }
 
-func (r *Recorder) write(ctx context.Context, e event) work.Next {
+func (r *Recorder) write(ctx context.Context, e event) queue.Result {
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	namespace := e.about.Namespace
@@ -85,8 +83,8 @@ func (r *Recorder) write(ctx context.Context, e event) work.Next {
 		InvolvedObject: e.about,
 		Type:           e.eventType,
 		Reason:         string(e.note.Reason),
-		Message:        object.Shorten(e.note.Message, maxEventMessage),
-		Source:         corev1.EventSource{Component: Component},
+		Message:        message.Shorten(e.note.String(), maxEventMessage),
+		Source:         corev1.EventSource{Component: install.Agent},
 		FirstTimestamp: at, LastTimestamp: at, Count: 1,
 	}, metav1.CreateOptions{})
 	switch {
@@ -94,7 +92,7 @@ func (r *Recorder) write(ctx context.Context, e event) work.Next {
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err), apierrors.IsInvalid(err), time.Since(e.at) > eventLife:
 		logging.FromContext(ctx).Warnw("Cannot record an event", "namespace", namespace, "name", e.about.Name, "reason", e.note.Reason, "error", err)
 	default:
-		return work.Next{Backoff: true}
+		return queue.Result{Backoff: true}
 	}
-	return work.Next{}
+	return queue.Result{}
 }

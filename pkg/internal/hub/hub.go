@@ -14,10 +14,10 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
 // Identity says who and where this hub's controller is.
@@ -34,15 +34,15 @@ type Hub struct {
 	Clients Clients
 
 	// Runs keeps no finished run.
-	Runs         *mirror.Mirror[*pipelinev1.PipelineRun, plan.Run]
-	Workloads    *mirror.Mirror[*kueue.Workload, Workload]
-	Clusters     *mirror.Mirror[*kueue.MultiKueueCluster, Cluster]
-	Repositories *mirror.Mirror[*pacv1alpha1.Repository, plan.Repository]
-	Namespaces   *mirror.Mirror[*metav1.PartialObjectMetadata, policy.Layer]
-	Choices      *mirror.Mirror[*coordinationv1.Lease, Choice]
+	Runs         *informer.Informer[*pipelinev1.PipelineRun, plan.Run]
+	Workloads    *informer.Informer[*kueue.Workload, Workload]
+	Clusters     *informer.Informer[*kueue.MultiKueueCluster, Cluster]
+	Repositories *informer.Informer[*pacv1alpha1.Repository, plan.Repository]
+	Namespaces   *informer.Informer[*metav1.PartialObjectMetadata, policy.Layer]
+	Choices      *informer.Informer[*coordinationv1.Lease, Choice]
 
-	sources map[object.Kind]*mirror.Mirror[mirror.Object, plan.Source]
-	config  *mirror.Mirror[*corev1.ConfigMap, corev1.ConfigMap]
+	sources map[object.Kind]*informer.Informer[informer.Object, plan.Source]
+	config  *informer.Informer[*corev1.ConfigMap, corev1.ConfigMap]
 	tuning  tuning
 	placed  census
 	// watches are the mirrors without which nothing can be decided.
@@ -53,7 +53,7 @@ type Hub struct {
 
 // New makes a Hub, which knows nothing until Run is called.
 func New(ctx context.Context, identity Identity, clients Clients) *Hub {
-	h := &Hub{Identity: identity, Clients: clients, sources: map[object.Kind]*mirror.Mirror[mirror.Object, plan.Source]{}}
+	h := &Hub{Identity: identity, Clients: clients, sources: map[object.Kind]*informer.Informer[informer.Object, plan.Source]{}}
 	h.watches.changes = &h.broadcaster
 	h.placed.runs = map[string]int{}
 	h.tuning.logger = logging.FromContext(ctx)
@@ -64,8 +64,8 @@ func New(ctx context.Context, identity Identity, clients Clients) *Hub {
 }
 
 func (h *Hub) watchRuns(ctx context.Context) {
-	h.Workloads = watch(ctx, &h.watches, "workloads", mirror.Options[*kueue.Workload, Workload]{
-		Source: mirror.From(h.Clients.Kueue.KueueV1beta2().Workloads("")).Paged(100),
+	h.Workloads = watch(ctx, &h.watches, "workloads", informer.Options[*kueue.Workload, Workload]{
+		Source: informer.From(h.Clients.Kueue.KueueV1beta2().Workloads("")).Paged(100),
 		Trim:   WorkloadOf,
 		Index:  func(w *Workload) []string { return []string{w.Run} },
 		Changed: onDifference(func(key types.NamespacedName, before, after *Workload) {
@@ -74,8 +74,8 @@ func (h *Hub) watchRuns(ctx context.Context) {
 			h.broadcast(Change{Namespace: key.Namespace, Workload: key.Name})
 		}),
 	})
-	h.Runs = watch(ctx, &h.watches, "pipelineruns", mirror.Options[*pipelinev1.PipelineRun, plan.Run]{
-		Source: mirror.From(h.Clients.Tekton.TektonV1().PipelineRuns("")).Paged(25),
+	h.Runs = watch(ctx, &h.watches, "pipelineruns", informer.Options[*pipelinev1.PipelineRun, plan.Run]{
+		Source: informer.From(h.Clients.Tekton.TektonV1().PipelineRuns("")).Paged(25),
 		Trim: func(pr *pipelinev1.PipelineRun) *plan.Run {
 			if pr.IsDone() {
 				return nil
@@ -88,13 +88,13 @@ func (h *Hub) watchRuns(ctx context.Context) {
 			}
 		}),
 	})
-	h.Clusters = watch(ctx, &h.watches, "multikueueclusters", mirror.Options[*kueue.MultiKueueCluster, Cluster]{
-		Source:  mirror.From(h.Clients.Kueue.KueueV1beta2().MultiKueueClusters()),
+	h.Clusters = watch(ctx, &h.watches, "multikueueclusters", informer.Options[*kueue.MultiKueueCluster, Cluster]{
+		Source:  informer.From(h.Clients.Kueue.KueueV1beta2().MultiKueueClusters()),
 		Trim:    ClusterOf,
 		Changed: onDifference(func(types.NamespacedName, *Cluster, *Cluster) { h.broadcast(Change{All: true}) }),
 	})
-	h.Choices = watch(ctx, &h.watches, "leases", mirror.Options[*coordinationv1.Lease, Choice]{
-		Source: mirror.From(h.Clients.Kube.CoordinationV1().Leases(h.SystemNamespace)).Labelled(labelChoice),
+	h.Choices = watch(ctx, &h.watches, "leases", informer.Options[*coordinationv1.Lease, Choice]{
+		Source: informer.From(h.Clients.Kube.CoordinationV1().Leases(h.SystemNamespace)).Labelled(labelChoice),
 		Trim:   choiceOf,
 		Changed: func(_ types.NamespacedName, before, after *Choice) {
 			if after == nil {
@@ -106,22 +106,22 @@ func (h *Hub) watchRuns(ctx context.Context) {
 }
 
 func (h *Hub) watchPolicy(ctx context.Context) {
-	h.Repositories = watch(ctx, &h.watches, resourceRepositories, mirror.Options[*pacv1alpha1.Repository, plan.Repository]{
-		Source: mirror.From(h.Clients.PaC.PipelinesascodeV1alpha1().Repositories("")),
+	h.Repositories = watch(ctx, &h.watches, resourceRepositories, informer.Options[*pacv1alpha1.Repository, plan.Repository]{
+		Source: informer.From(h.Clients.PaC.PipelinesascodeV1alpha1().Repositories("")),
 		Trim:   plan.RepositoryOf,
 		Changed: onDifference(func(key types.NamespacedName, _, _ *plan.Repository) {
 			h.broadcast(Change{Namespace: key.Namespace})
 		}),
 	})
-	h.Namespaces = watch(ctx, &h.watches, "namespaces", mirror.Options[*metav1.PartialObjectMetadata, policy.Layer]{
-		Source:  mirror.From(h.Clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
+	h.Namespaces = watch(ctx, &h.watches, "namespaces", informer.Options[*metav1.PartialObjectMetadata, policy.Layer]{
+		Source:  informer.From(h.Clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
 		Trim:    func(ns *metav1.PartialObjectMetadata) *policy.Layer { return new(plan.NamespaceOf(ns)) },
 		Changed: onDifference(func(key types.NamespacedName, _, _ *policy.Layer) { h.broadcast(Change{Namespace: key.Name}) }),
 	})
 	// Knative's watcher shows a default before the real ConfigMap, which would leave
 	// the fleet's narrowing lists out for a moment after each start.
-	h.config = watch(ctx, &h.watches, "configmaps", mirror.Options[*corev1.ConfigMap, corev1.ConfigMap]{
-		Source: mirror.From(h.Clients.Kube.CoreV1().ConfigMaps(h.SystemNamespace)).Named(syncer.SettingsConfigMap),
+	h.config = watch(ctx, &h.watches, "configmaps", informer.Options[*corev1.ConfigMap, corev1.ConfigMap]{
+		Source: informer.From(h.Clients.Kube.CoreV1().ConfigMaps(h.SystemNamespace)).Named(syncer.SettingsConfigMap),
 		Trim:   func(config *corev1.ConfigMap) *corev1.ConfigMap { return config },
 		Changed: func(_ types.NamespacedName, _, config *corev1.ConfigMap) {
 			h.tuning.apply(config)
@@ -132,13 +132,13 @@ func (h *Hub) watchPolicy(ctx context.Context) {
 
 func (h *Hub) watchSources(ctx context.Context) {
 	for _, kind := range object.Kinds {
-		source := mirror.From(h.Clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(kind.Resource())))
+		source := informer.From(h.Clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(kind.Resource())))
 		if kind == object.ServiceAccount {
-			source = mirror.From(h.Clients.Kube.CoreV1().ServiceAccounts(""))
+			source = informer.From(h.Clients.Kube.CoreV1().ServiceAccounts(""))
 		}
-		h.sources[kind] = watch(ctx, &h.watches, kind.Resource(), mirror.Options[mirror.Object, plan.Source]{
+		h.sources[kind] = watch(ctx, &h.watches, kind.Resource(), informer.Options[informer.Object, plan.Source]{
 			Source: source,
-			Trim:   func(o mirror.Object) *plan.Source { return plan.SourceOf(kind, o) },
+			Trim:   func(o informer.Object) *plan.Source { return plan.SourceOf(kind, o) },
 			Changed: func(key types.NamespacedName, _, _ *plan.Source) {
 				h.broadcast(Change{Namespace: key.Namespace, Source: object.ID{Kind: kind, Name: key.Name}})
 			},
@@ -149,6 +149,6 @@ func (h *Hub) watchSources(ctx context.Context) {
 // Run watches the hub until the context ends.
 func (h *Hub) Run(ctx context.Context) { h.watches.run(ctx) }
 
-// Err is nil while every cache can be trusted. It is mirror.ErrSyncing while one
-// is merely being filled, and otherwise an object.Note.
+// Err is nil while every cache can be trusted. It is informer.ErrSyncing while one
+// is merely being filled, and otherwise a message.Message.
 func (h *Hub) Err() error { return h.watches.err() }

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
 // tuning holds the last good settings, and what is wrong with the latest edit.
@@ -37,7 +37,7 @@ func (t *tuning) apply(config *corev1.ConfigMap) {
 	if t.good == nil {
 		effect = "nothing is delivered until it is corrected"
 	}
-	t.problem = object.Notef(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read, so %s. %v", syncer.SettingsConfigMap, effect, err)
+	t.problem = message.New(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read, so %s. %v", syncer.SettingsConfigMap, effect, err)
 	t.logger.Error(t.problem)
 }
 

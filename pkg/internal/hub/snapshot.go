@@ -10,7 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 )
@@ -34,7 +35,7 @@ func (h *Hub) Snapshot(namespace string) (plan.Snapshot, error) {
 	}
 	layer := h.Namespaces.Get("", namespace)
 	if layer == nil {
-		return plan.Snapshot{}, mirror.ErrSyncing
+		return plan.Snapshot{}, informer.ErrSyncing
 	}
 	snapshot := plan.Snapshot{Settings: h.Settings(), Namespace: *layer, Sources: catalog{h, namespace}, Repositories: h.Repositories.List(namespace)}
 	slices.SortFunc(snapshot.Repositories, func(a, b *plan.Repository) int { return cmp.Compare(a.Name, b.Name) })
@@ -76,9 +77,9 @@ func (h *Hub) ConfirmNoRepository(ctx context.Context, namespace, name string) e
 	case apierrors.IsNotFound(err):
 		return nil
 	case err == nil:
-		return mirror.ErrSyncing
+		return informer.ErrSyncing
 	default:
-		return unreadable("get Repository "+object.Quote(name), err)
+		return unreadable("get Repository "+message.Quote(name), err)
 	}
 }
 

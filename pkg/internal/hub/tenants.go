@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Tenants is what provisioning needs of the hub beyond what delivery does. Every
@@ -20,12 +20,12 @@ import (
 type Tenants struct {
 	hub *Hub
 
-	fixtures map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]
+	fixtures map[provision.Kind]*informer.Informer[informer.Object, provision.Fixture]
 	// These three lead from a ClusterQueue to its checks, from a check to its config, and from that to its spokes.
-	clusterQueues *mirror.Mirror[*kueue.ClusterQueue, []string]
-	checks        *mirror.Mirror[*kueue.AdmissionCheck, string]
-	configs       *mirror.Mirror[*kueue.MultiKueueConfig, []string]
-	pacCRD        *mirror.Mirror[*metav1.PartialObjectMetadata, types.UID]
+	clusterQueues *informer.Informer[*kueue.ClusterQueue, []string]
+	checks        *informer.Informer[*kueue.AdmissionCheck, string]
+	configs       *informer.Informer[*kueue.MultiKueueConfig, []string]
+	pacCRD        *informer.Informer[*metav1.PartialObjectMetadata, types.UID]
 
 	// bindings, of which a hub has very many, are read only if a setting names a role.
 	common, bindings lazyWatches
@@ -55,8 +55,8 @@ func (l *lazyWatches) err() error {
 	return l.watches.err()
 }
 
-func watchLazily[O mirror.Object, T any](ctx context.Context, group *lazyWatches, resource string, source mirror.Source, trim func(O) *T) *mirror.Mirror[O, T] {
-	return watch(ctx, &group.watches, resource, mirror.Options[O, T]{
+func watchLazily[O informer.Object, T any](ctx context.Context, group *lazyWatches, resource string, source informer.Source, trim func(O) *T) *informer.Informer[O, T] {
+	return watch(ctx, &group.watches, resource, informer.Options[O, T]{
 		Source: source,
 		Trim:   trim,
 		Changed: onDifference(func(key types.NamespacedName, _, _ *T) {
@@ -70,18 +70,18 @@ func watchLazily[O mirror.Object, T any](ctx context.Context, group *lazyWatches
 
 // NewTenants makes Tenants, which know nothing until Run is called.
 func NewTenants(ctx context.Context, h *Hub) *Tenants {
-	t := &Tenants{hub: h, fixtures: map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]{}, told: map[string][]Notice{}}
+	t := &Tenants{hub: h, fixtures: map[provision.Kind]*informer.Informer[informer.Object, provision.Fixture]{}, told: map[string][]Notice{}}
 	for _, group := range []*lazyWatches{&t.common, &t.bindings} {
 		group.changes, group.needed = &t.changes, make(chan struct{})
 	}
 	kube, queues := h.Clients.Kube, h.Clients.Kueue.KueueV1beta2()
-	sources := map[provision.Kind]mirror.Source{
-		provision.Namespace:     mirror.From(kube.CoreV1().Namespaces()),
-		provision.ResourceQuota: mirror.From(kube.CoreV1().ResourceQuotas("")),
-		provision.LimitRange:    mirror.From(kube.CoreV1().LimitRanges("")),
-		provision.NetworkPolicy: mirror.From(kube.NetworkingV1().NetworkPolicies("")),
-		provision.RoleBinding:   mirror.From(kube.RbacV1().RoleBindings("")),
-		provision.LocalQueue:    mirror.From(queues.LocalQueues("")),
+	sources := map[provision.Kind]informer.Source{
+		provision.Namespace:     informer.From(kube.CoreV1().Namespaces()),
+		provision.ResourceQuota: informer.From(kube.CoreV1().ResourceQuotas("")),
+		provision.LimitRange:    informer.From(kube.CoreV1().LimitRanges("")),
+		provision.NetworkPolicy: informer.From(kube.NetworkingV1().NetworkPolicies("")),
+		provision.RoleBinding:   informer.From(kube.RbacV1().RoleBindings("")),
+		provision.LocalQueue:    informer.From(queues.LocalQueues("")),
 	}
 	for _, kind := range append([]provision.Kind{provision.Namespace}, provision.Contents...) {
 		group := &t.common
@@ -90,16 +90,16 @@ func NewTenants(ctx context.Context, h *Hub) *Tenants {
 		}
 		t.fixtures[kind] = watchLazily(ctx, group, kind.Resource(), sources[kind], sourceFixture)
 	}
-	t.clusterQueues = watchLazily(ctx, &t.common, "clusterqueues", mirror.From(queues.ClusterQueues()), checksOf)
-	t.checks = watchLazily(ctx, &t.common, "admissionchecks", mirror.From(queues.AdmissionChecks()), configOf)
-	t.configs = watchLazily(ctx, &t.common, "multikueueconfigs", mirror.From(queues.MultiKueueConfigs()),
+	t.clusterQueues = watchLazily(ctx, &t.common, "clusterqueues", informer.From(queues.ClusterQueues()), checksOf)
+	t.checks = watchLazily(ctx, &t.common, "admissionchecks", informer.From(queues.AdmissionChecks()), configOf)
+	t.configs = watchLazily(ctx, &t.common, "multikueueconfigs", informer.From(queues.MultiKueueConfigs()),
 		func(config *kueue.MultiKueueConfig) *[]string { return new(config.Spec.Clusters) })
-	t.pacCRD = watchLazily(ctx, &t.common, crds.Resource, mirror.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), standing)
+	t.pacCRD = watchLazily(ctx, &t.common, crds.Resource, informer.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), standing)
 	return t
 }
 
 // sourceFixture leaves out the resourceVersion too, so that a change of status is no news.
-func sourceFixture(o mirror.Object) *provision.Fixture {
+func sourceFixture(o informer.Object) *provision.Fixture {
 	f := provision.FixtureOf(o)
 	switch {
 	case f.Kind == provision.RoleBinding && f.Spec.Role.Kind != "ClusterRole":
@@ -132,7 +132,7 @@ func configOf(check *kueue.AdmissionCheck) *string {
 }
 
 // Run watches the hub, once that is needed, until the context ends.
-func (t *Tenants) Run(ctx context.Context) { work.All(ctx, t.common.run, t.bindings.run) }
+func (t *Tenants) Run(ctx context.Context) { routine.All(ctx, t.common.run, t.bindings.run) }
 
 // Subscribe calls listen for the Hub's changes and our own until the context ends. It must not block.
 func (t *Tenants) Subscribe(ctx context.Context, listen func(Change)) {

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 )
 
@@ -35,7 +35,7 @@ func standing(o *metav1.PartialObjectMetadata) *types.UID {
 // Notice is something to tell on a Repository or Namespace.
 type Notice struct {
 	About corev1.ObjectReference
-	object.Note
+	message.Message
 }
 
 // Reserved reports whether the namespace is never provisioned.

@@ -11,9 +11,9 @@ import (
 	"knative.dev/pkg/logging"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // resourceRepositories is the one resource that a hub need not serve.
@@ -33,15 +33,15 @@ type watched struct {
 }
 
 // watch adds a mirror to a group.
-func watch[O mirror.Object, T any](ctx context.Context, group *watches, resource string, options mirror.Options[O, T]) *mirror.Mirror[O, T] {
-	var m *mirror.Mirror[O, T]
+func watch[O informer.Object, T any](ctx context.Context, group *watches, resource string, options informer.Options[O, T]) *informer.Informer[O, T] {
+	var m *informer.Informer[O, T]
 	options.StateChanged = func() {
-		if err := m.Err(); err != nil && !errors.Is(err, mirror.ErrSyncing) {
+		if err := m.Err(); err != nil && !errors.Is(err, informer.ErrSyncing) {
 			logging.FromContext(ctx).Infow("Cannot watch the hub", "resource", resource, "error", err)
 		}
 		group.changes.broadcast(Change{All: true})
 	}
-	m = mirror.New(options)
+	m = informer.New(options)
 	group.mirrors = append(group.mirrors, watched{resource, m.Run, m.Err})
 	return m
 }
@@ -60,7 +60,7 @@ func (group *watches) run(ctx context.Context) {
 	for _, m := range group.mirrors {
 		parts = append(parts, m.run)
 	}
-	work.All(ctx, parts...)
+	routine.All(ctx, parts...)
 }
 
 func (group *watches) err() error {
@@ -68,7 +68,7 @@ func (group *watches) err() error {
 	for _, m := range group.mirrors {
 		switch err := m.err(); {
 		case err == nil, m.resource == resourceRepositories && apierrors.IsNotFound(err):
-		case errors.Is(err, mirror.ErrSyncing):
+		case errors.Is(err, informer.ErrSyncing):
 			syncing = err
 		default:
 			return unreadable("watch "+m.resource, err)
@@ -77,11 +77,11 @@ func (group *watches) err() error {
 	return syncing
 }
 
-func unreadable(action string, err error) object.Note {
+func unreadable(action string, err error) message.Message {
 	cause := "it does not answer"
 	if reason := apierrors.ReasonForError(err); reason != metav1.StatusReasonUnknown {
 		cause = "it answers " + string(reason)
 	}
-	return object.Notef(syncer.ReasonHubUnreadable,
-		"The controller cannot %s on the hub: %s. Check that Kueue and Tekton are installed, and the ClusterRole workload-controller.", action, cause)
+	return message.New(syncer.ReasonHubUnreadable, "The controller cannot %s on the hub: %s.", action, cause).
+		WithFix("Check that Kueue and Tekton are installed, and the ClusterRole workload-controller.")
 }

@@ -2,19 +2,15 @@ package object_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
-	"unicode"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -92,45 +88,5 @@ func TestIDsSortByKindThenName(t *testing.T) {
 	want := []object.ID{{Kind: object.ConfigMap, Name: "z"}, {Kind: object.Secret, Name: "a"}, {Kind: object.Secret, Name: "b"}}
 	if got := slices.SortedFunc(slices.Values([]object.ID{want[2], want[0], want[1]}), object.ID.Compare); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestUsersTextStaysShortAndPrintable(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
-	pieces := []string{"a", "é", "語", "🔑", "\n", "\x1b[2J", "%s", `"`, "\u202e"}
-	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
-	for range 2000 {
-		var text string
-		for range random.IntN(100) {
-			text += pieces[random.IntN(len(pieces))]
-		}
-		limit := 3 + random.IntN(100)
-		short := object.Shorten(text, limit)
-		kept, marked := strings.CutSuffix(short, "…")
-		if len(short) > limit || !utf8.ValidString(short) || !strings.HasPrefix(text, kept) || marked != (len(text) > limit) {
-			t.Fatalf("Shorten(%q, %d) = %q", text, limit, short)
-		}
-		if quoted := object.Quote(text); len(quoted) > 400 || strings.ContainsFunc(quoted, unprintable) {
-			t.Fatalf("Quote(%q) = %s", text, quoted)
-		}
-		if id := (object.ID{Kind: object.Secret, Name: text}).String(); strings.ContainsFunc(id, unprintable) {
-			t.Fatalf("an ID prints as %q", id)
-		}
-	}
-}
-
-func TestLongListsAreCounted(t *testing.T) {
-	notes := slices.Repeat([]object.Note{object.Notef(syncer.ReasonDenied, "%s.", "100%d")}, 7)
-	notes[0].Reason = syncer.ReasonConflict
-	if got := object.Join(notes[:2]); got != (object.Note{Reason: syncer.ReasonConflict, Message: "100%d. 100%d."}) {
-		t.Errorf("two notes join as %+v", got)
-	}
-	if got := object.Join(notes).Message; strings.Count(got, "100%d.") != 5 || !strings.Contains(got, "2 more") {
-		t.Errorf("seven notes join as %q", got)
-	}
-	for count, want := range map[int]string{2: "a, b", 10: "a, b, c, d, e, f, g, h, i, j", 12: "a, b, c, d, e, f, g, h, i, j and 2 more"} {
-		if got := object.Enumerate(strings.Split("abcdefghijkl", "")[:count]); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }

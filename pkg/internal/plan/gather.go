@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 )
 
 // need is every way in which one object was named.
@@ -56,8 +57,9 @@ func (p *planner) gatherRun(requests []refs.Ref) {
 	switch name := p.run.GitAuth; {
 	case name == "":
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		p.plan.Refusals = append(p.plan.Refusals, object.Notef(syncer.ReasonInvalidRequest,
-			"%s on the PipelineRun is %s, which is not a Secret's name. Correct or remove it.", keys.GitAuthSecret, object.Quote(name)))
+		p.plan.Refusals = append(p.plan.Refusals, message.New(syncer.ReasonInvalidRequest,
+			"%s on the PipelineRun is %s, which is not a Secret's name.", keys.GitAuthSecret, message.Quote(name)).
+			WithFix("Correct or remove it."))
 	default:
 		p.need(object.ID{Kind: object.Secret, Name: name}, "annotation "+keys.GitAuthSecret).gitAuth = true
 	}
@@ -117,13 +119,14 @@ func (p *planner) remark() {
 	found := cmp.Or(p.run.Resolved, &p.run.Spec)
 	for _, unknown := range found.Unknown {
 		if unknown.Invalid {
-			p.plan.Warnings = append(p.plan.Warnings, object.Notef(syncer.ReasonInvalidRequest,
-				"The %s at %s has a name that no object can have: %s. Correct the run's spec.", unknown.Kind, unknown.Where, object.Quote(unknown.Expression)))
+			p.plan.Warnings = append(p.plan.Warnings, message.New(syncer.ReasonInvalidRequest,
+				"The %s at %s has a name that no object can have: %s.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression)).
+				WithFix("Correct the run's spec."))
 			continue
 		}
-		p.plan.Warnings = append(p.plan.Warnings, object.Notef(syncer.ReasonNameUnknown,
-			"The %s at %s is named %s, which cannot be known before the run. List it on the Repository, or ask for it in a pre-step.",
-			unknown.Kind, unknown.Where, object.Quote(unknown.Expression)))
+		p.plan.Warnings = append(p.plan.Warnings, message.New(syncer.ReasonNameUnknown,
+			"The %s at %s is named %s, which cannot be known before the run.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression)).
+			WithFix("List it on the Repository, or ask for it in a pre-step."))
 	}
 	var parts []string
 	if found.Uninspected > 0 {
@@ -134,6 +137,6 @@ func (p *planner) remark() {
 		parts = append(parts, "The spoke must have these, which are never copied: "+strings.Join(found.Needs, ", ")+".")
 	}
 	if len(parts) > 0 {
-		p.plan.Remarks = append(p.plan.Remarks, object.Note{Reason: syncer.ReasonNotInspected, Message: strings.Join(parts, " ")})
+		p.plan.Remarks = append(p.plan.Remarks, message.Message{Reason: syncer.ReasonNotInspected, Text: strings.Join(parts, " ")})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -23,7 +24,7 @@ func (p *planner) judge(id object.ID, n *need) Item {
 	switch {
 	case id == rootCA || id == object.DefaultAccount && !p.hasLinks(n.source):
 		item.Verdict = Skip
-		item.Note = object.Notef(syncer.ReasonSpokeOwn, "%s is not copied: every cluster makes its own.", id)
+		item.Note = message.New(syncer.ReasonSpokeOwn, "%s is not copied: every cluster makes its own.", id)
 		return item
 	case refused:
 		// What the hub offered and then kept back, the run never asked for, so it
@@ -34,10 +35,11 @@ func (p *planner) judge(id object.ID, n *need) Item {
 		}
 	case p.plan.Barred != nil:
 		item.Verdict = Refuse
-		item.Note = object.Notef(p.plan.Barred.Reason, "%s stays on the hub. %s", id, p.plan.Barred.Message)
+		item.Note = p.plan.Barred.Prefix("%s stays on the hub.", id)
 	case !onHub:
 		item.Verdict = Missing
-		item.Note = object.Notef(syncer.ReasonSourceMissing, "%s (%s) is not on the hub. Create it in the run's namespace there.", id, n.where)
+		item.Note = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub.", id, n.where).
+			WithFix("Create it in the run's namespace there.")
 	default:
 		item.Verdict, item.Version = Deliver, n.source.Version
 	}

@@ -131,7 +131,7 @@ func TestReportOnly(t *testing.T) {
 	}
 	want = `With report-only off in config-syncer, these would be delivered: Secret "push", ServiceAccount "default"; ` +
 		`and these would block the run unless the spoke has its own: Secret "admin", Secret "late".`
-	if got := p.Remarks[len(p.Remarks)-1].Message; got != want {
+	if got := p.Remarks[len(p.Remarks)-1].String(); got != want {
 		t.Errorf("\n got %s\nwant %s", got, want)
 	}
 }

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
 // MaxObjects is the most objects that one run may have.
@@ -58,7 +59,7 @@ type Item struct {
 	Where   string
 	Verdict Verdict
 	// Note explains any verdict but Deliver.
-	Note    object.Note
+	Note    message.Message
 	GitAuth bool
 	// Blocks and BlocksHold say whether the pre-step and the hold need it on the spoke.
 	Blocks, BlocksHold bool
@@ -76,14 +77,14 @@ type Plan struct {
 	// Items are sorted by ID.
 	Items []Item
 	// Refusals block the run whatever the spoke holds.
-	Refusals []object.Note
-	Warnings []object.Note
+	Refusals []message.Message
+	Warnings []message.Message
 	// Remarks tell what the hub cannot see or does not copy.
-	Remarks []object.Note
+	Remarks []message.Message
 	// Unresolved is true until a pipelineRef has resolved, and the plan may grow.
 	Unresolved bool
 	// Barred is set if the spoke is outside `clusters`.
-	Barred *object.Note
+	Barred *message.Message
 	Policy policy.Policy
 
 	fork bool
@@ -159,7 +160,7 @@ func newPlanner(hub Snapshot, run *Run, layers policy.Policy, spoke string) *pla
 		}
 	}
 	if len(remedies) > 0 {
-		p.plan.Barred = new(object.Notef(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing. %s", spoke, toPermit(remedies)))
+		p.plan.Barred = new(message.New(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing.", spoke).WithFix("%s", toPermit(remedies)))
 	}
 	if layers.HasGlob() {
 		p.plan.guarded = slices.Clone(hub.Kubeconfigs)
@@ -181,8 +182,9 @@ func (p *planner) finish() *Plan {
 		}
 	}
 	if p.tooLarge != "" {
-		plan.Refusals = append(plan.Refusals, object.Notef(syncer.ReasonLimitExceeded,
-			"Nothing but git-auth is delivered, because %s. Name fewer objects, or narrow the globs that list them.", p.tooLarge))
+		plan.Refusals = append(plan.Refusals, message.New(syncer.ReasonLimitExceeded,
+			"Nothing but git-auth is delivered, because %s.", p.tooLarge).
+			WithFix("Name fewer objects, or narrow the globs that list them."))
 	}
 	slices.SortFunc(plan.Items, func(a, b Item) int { return a.Compare(b.ID) })
 	for i := range plan.Items {

@@ -6,9 +6,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
 func TestARefusalGivesEveryEdit(t *testing.T) {
@@ -18,22 +19,22 @@ func TestARefusalGivesEveryEdit(t *testing.T) {
 	}.plan(t)
 	want := `Secret "push" (spec.pipelineSpec.tasks[t].taskSpec.volumes[v].secret) is not permitted. To permit it, ` +
 		`set syncer.tekton.dev/allow-secrets: "scan-*, push" on Repository "app", and set fork-secrets: "pull, push" in ConfigMap "config-syncer".`
-	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); item.Note.Message != want {
-		t.Errorf("\n got %s\nwant %s", item.Note.Message, want)
+	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); item.Note.String() != want {
+		t.Errorf("\n got %s\nwant %s", item.Note.String(), want)
 	}
 }
 
 func TestUsersTextStaysText(t *testing.T) {
 	p := world{spec: inline(`{name: "\e[2J%s", secret: {secretName: push}}`)}.plan(t)
-	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); !strings.Contains(item.Note.Message, `volumes["\x1b[2J%s"]`) {
-		t.Errorf("%q", item.Note.Message)
+	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); !strings.Contains(item.Note.String(), `volumes["\x1b[2J%s"]`) {
+		t.Errorf("%q", item.Note.String())
 	}
 }
 
 func TestRemarks(t *testing.T) {
 	p := world{spec: `{workspaces: [{name: w, persistentVolumeClaim: {claimName: cache}}],
 		pipelineSpec: {tasks: [{name: a, taskRef: {name: lint}}, {name: b, taskRef: {resolver: bundles}}]}}`}.plan(t)
-	want := []object.Note{{Reason: "NotInspected", Message: "Tasks not inspected, because they are defined elsewhere: 2. " +
+	want := []message.Message{{Reason: "NotInspected", Text: "Tasks not inspected, because they are defined elsewhere: 2. " +
 		"List what they mount in syncer.tekton.dev/secrets or syncer.tekton.dev/configmaps. " +
 		`The spoke must have these, which are never copied: PersistentVolumeClaim "cache", Task "lint".`}}
 	if diff := cmp.Diff(want, p.Remarks); diff != "" {

@@ -15,7 +15,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
 var (
@@ -234,20 +234,20 @@ func (w world) follow(message string) world {
 func TestTheSuggestedEditPermitsIt(t *testing.T) {
 	forAll(t, func(_ dice, w world) (followed int) {
 		if barred := w.plan(t).Barred; barred != nil {
-			w = w.follow(barred.Message)
+			w = w.follow(barred.String())
 		}
 		before := w.plan(t)
 		if before.Barred != nil {
 			t.Errorf("still barred: %s", before.Barred)
 		}
 		for _, refused := range before.Items {
-			if refused.Verdict != plan.Refuse || strings.Contains(refused.Note.Message, "is never delivered") {
+			if refused.Verdict != plan.Refuse || strings.Contains(refused.Note.String(), "is never delivered") {
 				continue
 			}
-			after := w.follow(refused.Note.Message).plan(t)
+			after := w.follow(refused.Note.String()).plan(t)
 			for _, was := range before.Items {
 				if is, _ := after.Item(was.ID); !is.Permitted() && (was.Permitted() || was.ID == refused.ID) {
-					t.Errorf("after following %q: %s is %s: %s", refused.Note.Message, was.ID, is.Verdict, is.Note)
+					t.Errorf("after following %q: %s is %s: %s", refused.Note.String(), was.ID, is.Verdict, is.Note)
 				}
 			}
 			followed++

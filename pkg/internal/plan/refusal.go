@@ -6,20 +6,21 @@ import (
 	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
 // obstacles gathers what keeps an object on the hub. The first gives the reason.
 // All give their remedy, so that one round of edits is enough.
 type obstacles struct {
-	first    object.Note
+	first    message.Message
 	remedies []string
 }
 
 func (o *obstacles) add(remedy string, reason syncer.Reason, format string, args ...any) {
 	if len(o.remedies) == 0 {
-		o.first = object.Notef(reason, format, args...)
+		o.first = message.New(reason, format, args...)
 	}
 	if !slices.Contains(o.remedies, remedy) {
 		o.remedies = append(o.remedies, remedy)
@@ -31,38 +32,38 @@ func toPermit(remedies []string) string {
 }
 
 // refusal says why the object may not leave the hub for this run, and how to permit it.
-func (p *planner) refusal(id object.ID, n *need) (object.Note, bool) {
+func (p *planner) refusal(id object.ID, n *need) (message.Message, bool) {
 	var found obstacles
 	if n.source != nil && n.source.Denied {
 		found.add("remove "+syncer.AnnotationDeny+" from "+id.String(), syncer.ReasonDenied, "%s is marked to stay on the hub.", id)
 	}
 	if id.Kind == object.Secret {
-		if why := p.never(id.Name, n); why != "" {
-			return object.Notef(syncer.ReasonNeverDelivered, "%s is never delivered: %s.", id, why), true
+		if why, fix := p.never(id.Name, n); why != "" {
+			return message.New(syncer.ReasonNeverDelivered, "%s is never delivered: %s.", id, why).WithFix("%s", fix), true
 		}
 		p.findObstacles(&found, id, n)
 	}
 	if len(found.remedies) == 0 {
-		return object.Note{}, false
+		return message.Message{}, false
 	}
-	return object.Notef(found.first.Reason, "%s %s", found.first.Message, toPermit(found.remedies)), true
+	return found.first.WithFix("%s", toPermit(found.remedies)), true
 }
 
 // never says why no annotation can permit the Secret, if none can.
-func (p *planner) never(name string, n *need) string {
+func (p *planner) never(name string, n *need) (why, fix string) {
 	source := n.source
 	switch {
 	case slices.Contains(p.hub.Kubeconfigs, name):
-		return "it is a spoke's kubeconfig. Give the run a credential of its own"
+		return "it is a spoke's kubeconfig", "Give the run a credential of its own."
 	case source == nil:
 	case source.Token:
-		return "it is a ServiceAccount's token, or made from one. Use the spoke's own"
+		return "it is a ServiceAccount's token, or made from one", "Use the spoke's own."
 	case slices.Contains(source.Runs, p.run.UID):
 	// PaC sets the owner a moment after it makes the Secret, so having none proves nothing.
 	case len(source.Runs) > 0 && (n.gitAuth || source.isGitAuth()), !n.gitAuth && source.MadeByPaC:
-		return "it is another PipelineRun's git-auth Secret. Start the run again through Pipelines-as-Code"
+		return "it is another PipelineRun's git-auth Secret", "Start the run again through Pipelines-as-Code."
 	}
-	return ""
+	return "", ""
 }
 
 func (p *planner) findObstacles(found *obstacles, id object.ID, n *need) {

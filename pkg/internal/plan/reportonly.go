@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
 // reportOnly turns all that is not git-auth into words.
@@ -25,7 +25,7 @@ func (p *Plan) reportOnly() {
 		case Deliver:
 			delivered = append(delivered, item.String())
 			item.Verdict = Skip
-			item.Note = object.Notef(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
+			item.Note = message.New(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
 		case Missing:
 			// Left as Missing, it would keep a copy from before the setting was turned on.
 			item.Verdict = Skip
@@ -41,8 +41,8 @@ func (p *Plan) reportOnly() {
 		effects = append(effects, "these would block the run unless the spoke has its own: "+strings.Join(blocking, ", "))
 	}
 	if len(effects) > 0 {
-		message := fmt.Sprintf("With %s off in %s, %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(effects, "; and "))
-		p.Remarks = append(p.Remarks, object.Note{Reason: syncer.ReasonReportOnly, Message: message})
+		text := fmt.Sprintf("With %s off in %s, %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(effects, "; and "))
+		p.Remarks = append(p.Remarks, message.Message{Reason: syncer.ReasonReportOnly, Text: text})
 	}
 	p.Warnings, p.Refusals, p.Unresolved = append(p.Warnings, p.Refusals...), nil, false
 }

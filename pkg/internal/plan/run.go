@@ -9,8 +9,8 @@ import (
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 )
 
 // evictionManager is the field manager under which tekton-kueue stops a run that Kueue evicts.

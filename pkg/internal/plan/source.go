@@ -13,8 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
 // tokenAnnotations mark a ServiceAccount's token and what OpenShift derives from
@@ -40,7 +41,7 @@ type Source struct {
 	// Runs are the PipelineRuns that own it.
 	Runs     []types.UID
 	Links    []object.Link
-	Warnings []object.Note
+	Warnings []message.Message
 }
 
 // SourceOf reads an object, or just its metadata if it is not a ServiceAccount.
@@ -105,7 +106,7 @@ type Repository struct {
 
 // RepositoryOf reads a Repository.
 func RepositoryOf(repo *pacv1alpha1.Repository) *Repository {
-	r := &Repository{Name: repo.Name, UID: repo.UID, Layer: policy.ParseLayer("Repository "+object.Quote(repo.Name), repo.Annotations)}
+	r := &Repository{Name: repo.Name, UID: repo.UID, Layer: policy.ParseLayer("Repository "+message.Quote(repo.Name), repo.Annotations)}
 	guard := func(secret *pacv1alpha1.Secret) {
 		if secret != nil && !slices.Contains(r.Layer.Secrets, secret.Name) && !slices.Contains(r.Layer.AllowSecrets, secret.Name) {
 			r.Guarded = append(r.Guarded, secret.Name)
@@ -129,5 +130,5 @@ func RepositoryOf(repo *pacv1alpha1.Repository) *Repository {
 
 // NamespaceOf reads a Namespace's policy.
 func NamespaceOf(namespace metav1.Object) policy.Layer {
-	return policy.ParseLayer("Namespace "+object.Quote(namespace.GetName()), namespace.GetAnnotations())
+	return policy.ParseLayer("Namespace "+message.Quote(namespace.GetName()), namespace.GetAnnotations())
 }

@@ -18,9 +18,9 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // Basis identifies what holders are stored in. A holder that is missing from
@@ -96,7 +96,7 @@ func (c Claims) Observe(d Demand, basis Basis, unwantedQueues []string, now time
 	return next
 }
 
-func (d Demand) doubtAbout(holder Holder) (object.Note, bool) {
+func (d Demand) doubtAbout(holder Holder) (message.Message, bool) {
 	if holder == Unknown && len(d.doubts) > 0 {
 		holder = slices.Min(slices.Collect(maps.Keys(d.doubts)))
 	}
@@ -115,7 +115,7 @@ type Verdict struct {
 	Claims   Claims
 	Released []Holder
 	// Notes say why the others that no longer ask are not.
-	Notes []object.Note
+	Notes []message.Message
 	// Due is when the next grace period ends, or zero.
 	Due time.Time
 }
@@ -124,7 +124,7 @@ type Verdict struct {
 func (c Claims) Release(d Demand, basis Basis, now time.Time) Verdict {
 	v := Verdict{Claims: Claims{Holders: maps.Clone(c.Holders), Queues: c.Queues}}
 	withheld := func(format string, args ...any) {
-		v.Notes = append(v.Notes, object.Notef(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. "+format, append([]any{d.Spoke}, args...)...))
+		v.Notes = append(v.Notes, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. "+format, append([]any{d.Spoke}, args...)...))
 	}
 	for _, holder := range c.Leaving(d) {
 		claim := c.Holders[holder]
@@ -133,7 +133,7 @@ func (c Claims) Release(d Demand, basis Basis, now time.Time) Verdict {
 		lost := holder.In(d.Hub) == nil && (basis.of(holder) == "" || holder != Unknown && basis.of(holder) != claim.Basis)
 		switch doubt, doubtful := d.doubtAbout(holder); {
 		case doubtful:
-			withheld("%s", doubt.Message)
+			withheld("%s", doubt.String())
 		case lost && holder == TheNamespace:
 			withheld("The Namespace asked for it before this hub was rebuilt. Set %s on it again, and remove that if you mean to.", syncer.AnnotationProvision)
 		case lost:
@@ -141,7 +141,7 @@ func (c Claims) Release(d Demand, basis Basis, now time.Time) Verdict {
 				"Restore that, or delete there what has the label %s.", holder.describe(), syncer.LabelProvisioned)
 		case claim.Left.IsZero():
 		case now.Before(due):
-			v.Notes = append(v.Notes, object.Notef(syncer.ReasonRemovalScheduled, "Spoke %q is no longer needed by %s. What was made there for it alone is removed at %s.",
+			v.Notes = append(v.Notes, message.New(syncer.ReasonRemovalScheduled, "Spoke %q is no longer needed by %s. What was made there for it alone is removed at %s.",
 				d.Spoke, holder.describe(), due.Format(time.RFC3339)))
 			v.Due = earlier(v.Due, due)
 		default:

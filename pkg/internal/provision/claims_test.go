@@ -13,8 +13,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
 const app Holder = "Repository/app"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
 // Plan gives the Secrets and ConfigMaps that those who ask list.

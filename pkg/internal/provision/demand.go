@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
 // Holder is a hub object that can ask for provisioning. Its text is stored on spokes.
@@ -49,7 +49,7 @@ func (h Holder) describe() string {
 	case Unknown:
 		return "the Repository or Namespace"
 	default:
-		return "Repository " + object.Quote(h.Repository())
+		return "Repository " + message.Quote(h.Repository())
 	}
 }
 
@@ -62,18 +62,18 @@ type Demand struct {
 	// Explicit is false when only the fleet asks, which speaks for namespaces that never run anything too.
 	Explicit bool
 	// Warnings are about the holders' annotations.
-	Warnings []object.Note
+	Warnings []message.Message
 
 	// asking are the policies that ask, for whichever spokes. Askers ask for this one.
 	asking []policy.Policy
 	askers map[Holder]policy.Policy
 	// doubts say of a holder that may have meant to ask why that cannot be told.
-	doubts map[Holder]object.Note
+	doubts map[Holder]message.Message
 }
 
 // DemandOf reads a namespace's policies.
 func DemandOf(hub plan.Snapshot, spoke string) Demand {
-	d := Demand{Hub: hub, Spoke: spoke, askers: map[Holder]policy.Policy{}, doubts: map[Holder]object.Note{}}
+	d := Demand{Hub: hub, Spoke: spoke, askers: map[Holder]policy.Policy{}, doubts: map[Holder]message.Message{}}
 	shared := hub.PolicyFor("")
 	d.add(TheNamespace, shared)
 	for _, repo := range hub.Repositories {
@@ -105,7 +105,7 @@ func (d *Demand) add(holder Holder, layers policy.Policy) {
 }
 
 // mistyped finds a slip that reads like a request to remove.
-func mistyped(layers policy.Policy, asks bool) (object.Note, bool) {
+func mistyped(layers policy.Policy, asks bool) (message.Message, bool) {
 	for _, layer := range layers {
 		if doubt, doubtful := layer.Doubts[syncer.AnnotationProvision]; doubtful {
 			return doubt, true
@@ -115,7 +115,7 @@ func mistyped(layers policy.Policy, asks bool) (object.Note, bool) {
 			return doubt, true
 		}
 	}
-	return object.Note{}, false
+	return message.Message{}, false
 }
 
 // Askers gives, in order, the holders that ask for this spoke.

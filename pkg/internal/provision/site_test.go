@@ -108,7 +108,7 @@ func TestBindingsLoseTheSubjectsThatDifferByCluster(t *testing.T) {
 	} {
 		tenant := Tenant{Name: "team", Fixtures: []*Fixture{fixture(RoleBinding, "", Spec{Subjects: []rbacv1.Subject{subject}})}}
 		fixtures, notes := tenant.Furnishings()
-		if told := len(notes) == 1 && strings.Contains(notes[0].Message, subject.Name); (len(fixtures) == 1) != kept || told == kept {
+		if told := len(notes) == 1 && strings.Contains(notes[0].String(), subject.Name); (len(fixtures) == 1) != kept || told == kept {
 			t.Errorf("%v: got %v and %v", subject, fixtures, notes)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // Tenant is a hub namespace, as far as spokes are made after it.
@@ -32,7 +32,7 @@ func (t Tenant) Queues(spoke string) []*Fixture {
 
 // Furnishings gives what a namespace of our making gets beside its LocalQueues, and
 // says what was left out.
-func (t Tenant) Furnishings() (fixtures []*Fixture, notes []object.Note) {
+func (t Tenant) Furnishings() (fixtures []*Fixture, notes []message.Message) {
 	for _, f := range t.Fixtures {
 		switch f.Kind {
 		case LocalQueue:
@@ -43,12 +43,13 @@ func (t Tenant) Furnishings() (fixtures []*Fixture, notes []object.Note) {
 				if t.mayBind(subject) {
 					binding.Spec.Subjects = append(binding.Spec.Subjects, subject)
 				} else {
-					omitted = append(omitted, subject.Kind+" "+object.Quote(strings.TrimPrefix(subject.Namespace+"/"+subject.Name, "/")))
+					omitted = append(omitted, subject.Kind+" "+message.Quote(strings.TrimPrefix(subject.Namespace+"/"+subject.Name, "/")))
 				}
 			}
 			if len(omitted) > 0 {
-				notes = append(notes, object.Notef(syncer.ReasonSubjectOmitted,
-					"%s goes to the spokes without %s, which would be someone else there. Bind such subjects on the spoke itself.", f, object.Enumerate(omitted)))
+				notes = append(notes, message.New(syncer.ReasonSubjectOmitted,
+					"%s goes to the spokes without %s, which would be someone else there.", f, message.Enumerate(omitted)).
+					WithFix("Bind such subjects on the spoke itself."))
 			}
 			if len(binding.Spec.Subjects) > 0 {
 				fixtures = append(fixtures, &binding)

@@ -17,13 +17,13 @@ import (
 	"k8s.io/client-go/util/connrotation"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/rights"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
 )
 
 // RequestTimeout bounds each request that is not a watch.
 const RequestTimeout = 10 * time.Second
 
-// Client reaches one spoke. Its methods' errors come from Explain.
+// Client reaches one spoke. Its methods' errors come from ClassifyError.
 type Client struct {
 	// Name is the MultiKueueCluster's.
 	Name string
@@ -65,15 +65,15 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 }
 
 // MissingRights gives those of the rights that the kubeconfig's identity lacks.
-func (c *Client) MissingRights(ctx context.Context, needed []rights.Right) ([]rights.Right, error) {
+func (c *Client) MissingRights(ctx context.Context, needed []rbac.Right) ([]rbac.Right, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	kube, err := kubernetes.NewForConfigAndClient(c.Config, c.HTTP)
 	if err != nil {
 		return nil, err
 	}
-	missing, err := rights.Missing(ctx, kube, needed)
-	return missing, Explain(c.Name, "create", "selfsubjectaccessreviews", "", err)
+	missing, err := rbac.Missing(ctx, kube, needed)
+	return missing, ClassifyError(c.Name, "create", "selfsubjectaccessreviews", "", err)
 }
 
 // Close ends every connection.

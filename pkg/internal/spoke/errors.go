@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -13,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // Errors of a write that lost a race. The watch will bring what won.
@@ -29,73 +28,85 @@ var (
 	admitter   = regexp.MustCompile(`^(?:admission webhook "[a-z0-9.-]+"|[^:]* is (?:forbidden|invalid): (?:: )?ValidatingAdmissionPolicy '[a-z0-9.-]+')`)
 )
 
-// Explain turns the error of a request to a spoke into ErrExists, ErrStale or an
-// object.Note. It never passes on the server's words, because an admission
+// ClassifyError turns the error of a request to a spoke into ErrExists, ErrStale or an
+// message.Message. It never passes on the server's words, because an admission
 // webhook's may echo the Secret that it was shown.
-func Explain(spoke, verb, resource, namespace string, err error) error {
+func ClassifyError(spoke, verb, resource, namespace string, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	note := func(reason syncer.Reason, format string, args ...any) error {
-		return object.Notef(reason, "Spoke %q %s", spoke, fmt.Sprintf(format, args...))
+	says := func(reason syncer.Reason, format string, args ...any) message.Message {
+		return message.New(reason, format, args...).Prefix("Spoke %q", spoke)
 	}
 	var status *apierrors.StatusError
 	var certificate *tls.CertificateVerificationError
 	switch {
-	case errors.Is(err, mirror.ErrSyncing):
-		return note(syncer.ReasonSpokeSyncing, "is being read for the first time, or again. This passes.")
+	case errors.Is(err, informer.ErrSyncing):
+		return says(syncer.ReasonSpokeSyncing, "is being read for the first time, or again. This passes.")
 	case errors.As(err, &certificate):
-		return note(syncer.ReasonSpokeUnreachable, "shows a certificate that its kubeconfig does not trust. Renew certificate-authority-data there.")
+		return says(syncer.ReasonSpokeUnreachable, "shows a certificate that its kubeconfig does not trust.").
+			WithFix("Renew certificate-authority-data there.")
 	case !errors.As(err, &status):
-		return note(syncer.ReasonSpokeUnreachable, "does not answer. Check its API server and the network from the hub.")
+		return says(syncer.ReasonSpokeUnreachable, "does not answer.").
+			WithFix("Check its API server and the network from the hub.")
 	}
 	words, details := status.ErrStatus.Message, status.ErrStatus.Details
 	switch {
 	case admitter.MatchString(words):
 		by := admitter.FindString(words)
 		by = by[max(0, strings.Index(by, "ValidatingAdmissionPolicy")):]
-		return note(syncer.ReasonSpokeRejected, "rejected our request to %s %s, by its %s. Exempt objects with the label %s there.", verb, resource, by, syncer.LabelHub)
+		return says(syncer.ReasonSpokeRejected, "rejected our request to %s %s, by its %s.", verb, resource, by).
+			WithFix("Exempt objects with the label %s there.", syncer.LabelHub)
 	case apierrors.IsAlreadyExists(err):
 		return ErrExists
 	case apierrors.IsConflict(err):
 		return ErrStale
 	case apierrors.IsNotFound(err) && details != nil && details.Kind == "namespaces" && resource != "namespaces":
-		return note(syncer.ReasonNamespaceMissing, "has no namespace %q. Create it, or set %s on the Repository.", namespace, syncer.AnnotationProvision)
+		return says(syncer.ReasonNamespaceMissing, "has no namespace %q.", namespace).
+			WithFix("Create it, or set %s on the Repository.", syncer.AnnotationProvision)
 	case apierrors.IsNotFound(err) && (verb == "watch" || verb == "list" || verb == "create"):
-		return note(syncer.ReasonCRDMissing, "does not serve %s. Install Tekton Pipelines and Kueue 0.15 or later there.", resource)
+		return says(syncer.ReasonCRDMissing, "does not serve %s.", resource).
+			WithFix("Install Tekton Pipelines and Kueue 0.15 or later there.")
 	case apierrors.IsNotFound(err):
 		return ErrStale
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		return note(syncer.ReasonNamespaceTerminating, "is deleting namespace %q. Create it again once it has gone.", namespace)
+		return says(syncer.ReasonNamespaceTerminating, "is deleting namespace %q.", namespace).
+			WithFix("Create it again once it has gone.")
 	case apierrors.IsUnauthorized(err):
-		return note(syncer.ReasonSpokeUnauthorized, "does not accept its kubeconfig's credentials. Replace them.")
+		return says(syncer.ReasonSpokeUnauthorized, "does not accept its kubeconfig's credentials.").
+			WithFix("Replace them.")
 	case apierrors.IsForbidden(err) && (strings.Contains(words, "exceeded quota") || strings.Contains(words, "status unknown for quota")):
-		return note(syncer.ReasonQuotaExceeded, "has no quota left for %s in namespace %q. Raise its ResourceQuota.", resource, namespace)
+		return says(syncer.ReasonQuotaExceeded, "has no quota left for %s in namespace %q.", resource, namespace).
+			WithFix("Raise its ResourceQuota.")
 	case apierrors.IsForbidden(err) && (verb == "watch" || rbacDenial.MatchString(words)):
 		if strings.Contains(words, "ownerRef") {
 			verb = "delete"
 		} else if verb == "watch" {
 			verb = "list and watch"
 		}
-		return note(syncer.ReasonSpokeForbidden, "does not let Kueue's identity %s %s. Bind the role in config/spoke/ to it.", verb, resource)
+		return says(syncer.ReasonSpokeForbidden, "does not let Kueue's identity %s %s.", verb, resource).
+			WithFix("Bind the role in config/spoke/ to it.")
 	case apierrors.IsTooManyRequests(err):
-		return note(syncer.ReasonSpokeThrottled, "is limiting our requests. Give Kueue's identity a higher API priority there if this lasts.")
+		return says(syncer.ReasonSpokeThrottled, "is limiting our requests.").
+			WithFix("Give Kueue's identity a higher API priority there if this lasts.")
 	case status.ErrStatus.Code >= 500:
-		return note(syncer.ReasonSpokeError, "answered %d to our request to %s %s. See its API server's log.", status.ErrStatus.Code, verb, resource)
+		return says(syncer.ReasonSpokeError, "answered %d to our request to %s %s.", status.ErrStatus.Code, verb, resource).
+			WithFix("See its API server's log.")
 	default:
-		return note(syncer.ReasonSpokeRejected, "answered %d to our request to %s %s. See its audit log.", status.ErrStatus.Code, verb, resource)
+		return says(syncer.ReasonSpokeRejected, "answered %d to our request to %s %s.", status.ErrStatus.Code, verb, resource).
+			WithFix("See its audit log.")
 	}
 }
 
-// Retry says when to try again after an error from Explain.
-func Retry(err error) work.Next {
-	var note object.Note
+// Retry says when to try again after an error from ClassifyError.
+func Retry(err error) queue.Result {
+	var note message.Message
 	switch {
 	case err == nil, errors.Is(err, context.Canceled):
-		return work.Next{}
+		return queue.Result{}
 	case errors.As(err, &note) && note.Reason == syncer.ReasonSpokeThrottled:
-		return work.Next{Backoff: true, Floor: time.Second}
+		return queue.Result{Backoff: true, Floor: time.Second}
 	default:
-		return work.Next{Backoff: true}
+		return queue.Result{Backoff: true}
 	}
 }

@@ -16,10 +16,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // echo stands for a Secret's value in a server's words.
@@ -45,7 +45,7 @@ func TestExplainGivesEachFaultItsReason(t *testing.T) {
 		reason syncer.Reason
 		says   string
 	}{
-		"syncing":      {"watch", mirror.ErrSyncing, syncer.ReasonSpokeSyncing, ""},
+		"syncing":      {"watch", informer.ErrSyncing, syncer.ReasonSpokeSyncing, ""},
 		"timeout":      {"create", &url.Error{URL: echo, Err: context.DeadlineExceeded}, syncer.ReasonSpokeUnreachable, "does not answer"},
 		"certificate":  {"watch", &url.Error{Err: &tls.CertificateVerificationError{Err: errors.New(echo)}}, syncer.ReasonSpokeUnreachable, "certificate"},
 		"unauthorized": {"watch", fmt.Errorf("listing: %w", apierrors.NewUnauthorized(echo)), syncer.ReasonSpokeUnauthorized, "credentials"},
@@ -66,15 +66,15 @@ func TestExplainGivesEachFaultItsReason(t *testing.T) {
 		"webhook, 403": {"create", answer(403, metav1.StatusReasonForbidden, webhook+" exceeded quota"), syncer.ReasonSpokeRejected, "scan.example.com"},
 		"policy":       {"create", forbidden("ValidatingAdmissionPolicy 'scan' with binding 'b' denied request:"), syncer.ReasonSpokeRejected, "its ValidatingAdmissionPolicy 'scan'"},
 	} {
-		var note object.Note
-		err := spoke.Explain("east", test.verb, "secrets", "team", test.err)
+		var note message.Message
+		err := spoke.ClassifyError("east", test.verb, "secrets", "team", test.err)
 		if !errors.As(err, &note) || note.Reason != test.reason {
 			t.Errorf("%s: got %#v, want %s", name, err, test.reason)
 		}
-		if !strings.Contains(note.Message, `"east"`) || !strings.Contains(note.Message, test.says) || strings.Contains(note.Message, echo) {
-			t.Errorf("%s: %q should name the spoke and say %q, in our words alone", name, note.Message, test.says)
+		if !strings.Contains(note.String(), `"east"`) || !strings.Contains(note.String(), test.says) || strings.Contains(note.String(), echo) {
+			t.Errorf("%s: %q should name the spoke and say %q, in our words alone", name, note.String(), test.says)
 		}
-		want := work.Next{Backoff: true}
+		want := queue.Result{Backoff: true}
 		if test.reason == syncer.ReasonSpokeThrottled {
 			want.Floor = time.Second
 		}
@@ -96,14 +96,14 @@ func TestExplainBlamesNoSpokeForARaceOrOurOwnStop(t *testing.T) {
 		{"update", apierrors.NewConflict(secrets, "a", errors.New(echo)), spoke.ErrStale, true},
 		{"delete", apierrors.NewNotFound(secrets, "a"), spoke.ErrStale, true},
 	} {
-		got := spoke.Explain("east", test.verb, "secrets", "team", test.err)
+		got := spoke.ClassifyError("east", test.verb, "secrets", "team", test.err)
 		if !errors.Is(got, test.want) || spoke.Retry(got).Backoff != test.retry {
 			t.Errorf("%v gives %v and %+v, want %v", test.err, got, spoke.Retry(got), test.want)
 		}
 	}
 }
 
-// The words are built from the phrases that Explain looks for, around a value in every free field.
+// The words are built from the phrases that ClassifyError looks for, around a value in every free field.
 func TestExplainNeverPassesOnAServersWords(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
@@ -123,7 +123,7 @@ func TestExplainNeverPassesOnAServersWords(t *testing.T) {
 			}},
 		}
 		for _, cause := range []error{&apierrors.StatusError{ErrStatus: status}, errors.New(words)} {
-			err := spoke.Explain("east", pick("create", "update", "watch", "delete"), "secrets", "team", cause)
+			err := spoke.ClassifyError("east", pick("create", "update", "watch", "delete"), "secrets", "team", cause)
 			if err == nil || errors.Is(err, cause) || strings.Contains(fmt.Sprintf("%v %#v", err, err), echo) {
 				t.Fatalf("%+v gives %#v", status, err)
 			}

@@ -12,25 +12,25 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
-func (c *Client) source(kind object.Kind, namespace string) mirror.Source {
+func (c *Client) source(kind object.Kind, namespace string) informer.Source {
 	switch kind {
 	case object.Secret:
-		return mirror.From(c.core.Secrets(namespace))
+		return informer.From(c.core.Secrets(namespace))
 	case object.ConfigMap:
-		return mirror.From(c.core.ConfigMaps(namespace))
+		return informer.From(c.core.ConfigMaps(namespace))
 	default:
-		return mirror.From(c.core.ServiceAccounts(namespace))
+		return informer.From(c.core.ServiceAccounts(namespace))
 	}
 }
 
-func (s *Spoke) objectMirror(kind object.Kind, source mirror.Source, stateChanged func()) *mirror.Mirror[mirror.Object, object.Object] {
-	return mirror.New(mirror.Options[mirror.Object, object.Object]{
+func (s *Spoke) objectMirror(kind object.Kind, source informer.Source, stateChanged func()) *informer.Informer[informer.Object, object.Object] {
+	return informer.New(informer.Options[informer.Object, object.Object]{
 		Source: source,
-		Trim:   func(typed mirror.Object) *object.Object { return object.From(typed) },
+		Trim:   func(typed informer.Object) *object.Object { return object.From(typed) },
 		Index: func(o *object.Object) []string {
 			var uids []string
 			for _, owner := range o.OwnerReferences {
@@ -45,11 +45,11 @@ func (s *Spoke) objectMirror(kind object.Kind, source mirror.Source, stateChange
 	})
 }
 
-// Copy gives our copy of that name, or nil, or an object.Note if that is not known.
+// Copy gives our copy of that name, or nil, or a message.Message if that is not known.
 func (s *Spoke) Copy(key object.Key) (*object.Object, error) {
 	copies := s.copies[key.Kind]
 	if err := copies.Err(); err != nil {
-		return nil, Explain(s.Name, "watch", key.Kind.Resource(), "", err)
+		return nil, ClassifyError(s.Name, "watch", key.Kind.Resource(), "", err)
 	}
 	return copies.Get(key.Namespace, key.Name), nil
 }
@@ -95,7 +95,7 @@ func (s *Spoke) CopiesOf(namespace string, owner types.UID) []*object.Object {
 type NameWatch struct {
 	spoke  *Spoke
 	key    object.Key
-	mirror *mirror.Mirror[mirror.Object, object.Object]
+	mirror *informer.Informer[informer.Object, object.Object]
 	// Stop ends the watch.
 	Stop context.CancelFunc
 }
@@ -112,7 +112,7 @@ func (s *Spoke) WatchName(ctx context.Context, key object.Key) *NameWatch {
 // Get is Copy for a watched name.
 func (w *NameWatch) Get() (*object.Object, error) {
 	if err := w.mirror.Err(); err != nil {
-		return nil, Explain(w.spoke.Name, "watch", w.key.Kind.Resource(), "", err)
+		return nil, ClassifyError(w.spoke.Name, "watch", w.key.Kind.Resource(), "", err)
 	}
 	return w.mirror.Get(w.key.Namespace, w.key.Name), nil
 }
@@ -131,9 +131,9 @@ func (s *Spoke) write(ctx context.Context, verb string, request *rest.Request, o
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	answer, err := request.UseProtobufAsDefault().Namespace(o.Namespace).Resource(o.Kind.Resource()).Body(o.Typed()).Do(ctx).Get()
-	written, ok := answer.(mirror.Object)
+	written, ok := answer.(informer.Object)
 	if err != nil || !ok {
-		return nil, Explain(s.Name, verb, o.Kind.Resource(), o.Namespace, cmp.Or(err, io.ErrUnexpectedEOF))
+		return nil, ClassifyError(s.Name, verb, o.Kind.Resource(), o.Namespace, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
 	if written.GetLabels()[syncer.LabelHub] == s.Hub {
 		s.copies[o.Kind].Assume(written)
@@ -156,7 +156,7 @@ func (s *Spoke) Delete(ctx context.Context, o *object.Object, watch *NameWatch) 
 			watch.mirror.AssumeGone(o.Namespace, o.Name, o.ResourceVersion)
 		}
 	}
-	return Explain(s.Name, "delete", o.Kind.Resource(), o.Namespace, err)
+	return ClassifyError(s.Name, "delete", o.Kind.Resource(), o.Namespace, err)
 }
 
 // LinkedAccounts names the spoke's own ServiceAccounts that have links of some hub's.
@@ -165,7 +165,7 @@ func (c *Client) LinkedAccounts(ctx context.Context) ([]object.Key, error) {
 	defer cancel()
 	accounts, err := c.core.ServiceAccounts("").List(ctx, metav1.ListOptions{LabelSelector: syncer.LabelLinked})
 	if err != nil {
-		return nil, Explain(c.Name, "list", "serviceaccounts", "", err)
+		return nil, ClassifyError(c.Name, "list", "serviceaccounts", "", err)
 	}
 	var keys []object.Key
 	for i := range accounts.Items {
@@ -183,10 +183,10 @@ func (c *Client) OwnerExists(ctx context.Context, namespace string, owner metav1
 	switch owner.Kind {
 	case pipeline.PipelineRunControllerName:
 		found, err = c.tekton.PipelineRuns(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		err = Explain(c.Name, "get", "pipelineruns", namespace, err)
+		err = ClassifyError(c.Name, "get", "pipelineruns", namespace, err)
 	case KindWorkload:
 		found, err = c.kueue.Workloads(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		err = Explain(c.Name, "get", "workloads", namespace, err)
+		err = ClassifyError(c.Name, "get", "workloads", namespace, err)
 	default:
 		return false, nil
 	}

@@ -6,12 +6,12 @@ import (
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 )
 
 // PreSteps are the pre-steps of one cluster, which may be the hub itself.
 type PreSteps struct {
-	*mirror.Mirror[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]
+	*informer.Informer[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]
 	// Listen is told of each that changes. Set it before Run; it must not block.
 	Listen func(*pipelinev1beta1.CustomRun)
 
@@ -22,8 +22,8 @@ type PreSteps struct {
 // NewPreSteps makes PreSteps, which know nothing until Run is called.
 func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func()) *PreSteps {
 	p := &PreSteps{cluster: cluster, client: client}
-	p.Mirror = mirror.New(mirror.Options[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]{
-		Source:       mirror.From(client.CustomRuns("")),
+	p.Informer = informer.New(informer.Options[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]{
+		Source:       informer.From(client.CustomRuns("")),
 		Trim:         TrimPreStep,
 		Index:        func(run *pipelinev1beta1.CustomRun) []string { return []string{RunOwner(run).Name} },
 		Changed:      tellBoth(&p.Listen),
@@ -45,5 +45,5 @@ func (p *PreSteps) SetStatus(ctx context.Context, run *pipelinev1beta1.CustomRun
 	if err == nil {
 		p.Assume(patched)
 	}
-	return Explain(p.cluster, "patch", "customruns/status", run.Namespace, err)
+	return ClassifyError(p.cluster, "patch", "customruns/status", run.Namespace, err)
 }

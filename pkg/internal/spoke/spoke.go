@@ -11,9 +11,9 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Listener is told what changes on a spoke. Set its functions before Run; they must not block.
@@ -35,32 +35,32 @@ type Spoke struct {
 	Listen Listener
 
 	// Twins are indexed by their Workload's name.
-	Twins     *mirror.Mirror[*pipelinev1.PipelineRun, Twin]
-	Workloads *mirror.Mirror[*kueue.Workload, Workload]
+	Twins     *informer.Informer[*pipelinev1.PipelineRun, Twin]
+	Workloads *informer.Informer[*kueue.Workload, Workload]
 	// Checks are the AdmissionChecks that name us as their controller.
-	Checks   *mirror.Mirror[*kueue.AdmissionCheck, kueue.AdmissionCheck]
+	Checks   *informer.Informer[*kueue.AdmissionCheck, kueue.AdmissionCheck]
 	PreSteps *PreSteps
 
 	// copies are indexed by their owners' UIDs.
-	copies map[object.Kind]*mirror.Mirror[mirror.Object, object.Object]
+	copies map[object.Kind]*informer.Informer[informer.Object, object.Object]
 }
 
 // New makes a Spoke, which knows nothing until Run is called.
 func New(client *Client, hub string) *Spoke {
-	s := &Spoke{Client: client, Hub: hub, copies: map[object.Kind]*mirror.Mirror[mirror.Object, object.Object]{}}
+	s := &Spoke{Client: client, Hub: hub, copies: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
 	state := func() { s.Listen.State() }
-	s.Twins = mirror.New(mirror.Options[*pipelinev1.PipelineRun, Twin]{
-		Source:       mirror.From(client.tekton.PipelineRuns("")).Labelled(kueue.MultiKueueOriginLabel),
+	s.Twins = informer.New(informer.Options[*pipelinev1.PipelineRun, Twin]{
+		Source:       informer.From(client.tekton.PipelineRuns("")).Labelled(kueue.MultiKueueOriginLabel),
 		Trim:         TwinOf,
 		Index:        func(t *Twin) []string { return []string{t.Workload} },
 		Changed:      tellBoth(&s.Listen.Twin),
 		StateChanged: state,
 	})
-	s.Workloads = mirror.New(mirror.Options[*kueue.Workload, Workload]{
-		Source: mirror.From(client.kueue.Workloads("")), Trim: WorkloadOf, Changed: tellBoth(&s.Listen.Workload), StateChanged: state,
+	s.Workloads = informer.New(informer.Options[*kueue.Workload, Workload]{
+		Source: informer.From(client.kueue.Workloads("")), Trim: WorkloadOf, Changed: tellBoth(&s.Listen.Workload), StateChanged: state,
 	})
-	s.Checks = mirror.New(mirror.Options[*kueue.AdmissionCheck, kueue.AdmissionCheck]{
-		Source: mirror.From(client.kueue.AdmissionChecks()),
+	s.Checks = informer.New(informer.Options[*kueue.AdmissionCheck, kueue.AdmissionCheck]{
+		Source: informer.From(client.kueue.AdmissionChecks()),
 		Trim: func(check *kueue.AdmissionCheck) *kueue.AdmissionCheck {
 			if check.Spec.ControllerName != syncer.HoldControllerName {
 				return nil
@@ -94,30 +94,30 @@ func (s *Spoke) Run(ctx context.Context) {
 	for _, copies := range s.copies {
 		parts = append(parts, copies.Run)
 	}
-	work.All(ctx, parts...)
+	routine.All(ctx, parts...)
 }
 
-// Err is nil while we know which runs the spoke has, and otherwise an object.Note.
+// Err is nil while we know which runs the spoke has, and otherwise a message.Message.
 // The other caches may be forbidden without stopping all delivery.
 func (s *Spoke) Err() error {
 	if err := s.Twins.Err(); err != nil {
-		return Explain(s.Name, "watch", "pipelineruns", "", err)
+		return ClassifyError(s.Name, "watch", "pipelineruns", "", err)
 	}
-	return Explain(s.Name, "watch", "workloads", "", s.Workloads.Err())
+	return ClassifyError(s.Name, "watch", "workloads", "", s.Workloads.Err())
 }
 
-// Serving is nil while git-auth can be delivered, and otherwise an object.Note.
+// Serving is nil while git-auth can be delivered, and otherwise a message.Message.
 func (s *Spoke) Serving() error {
-	return cmp.Or(s.Err(), Explain(s.Name, "watch", "secrets", "", s.copies[object.Secret].Err()))
+	return cmp.Or(s.Err(), ClassifyError(s.Name, "watch", "secrets", "", s.copies[object.Secret].Err()))
 }
 
-// Whole is nil while every cache can be trusted, and otherwise an object.Note.
+// Whole is nil while every cache can be trusted, and otherwise a message.Message.
 func (s *Spoke) Whole() error {
 	return cmp.Or(s.Serving(),
-		Explain(s.Name, "watch", "customruns", "", s.PreSteps.Err()),
-		Explain(s.Name, "watch", "admissionchecks", "", s.Checks.Err()),
-		Explain(s.Name, "watch", "configmaps", "", s.copies[object.ConfigMap].Err()),
-		Explain(s.Name, "watch", "serviceaccounts", "", s.copies[object.ServiceAccount].Err()))
+		ClassifyError(s.Name, "watch", "customruns", "", s.PreSteps.Err()),
+		ClassifyError(s.Name, "watch", "admissionchecks", "", s.Checks.Err()),
+		ClassifyError(s.Name, "watch", "configmaps", "", s.copies[object.ConfigMap].Err()),
+		ClassifyError(s.Name, "watch", "serviceaccounts", "", s.copies[object.ServiceAccount].Err()))
 }
 
 // Alive reports whether the caches hold the owner.

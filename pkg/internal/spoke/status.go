@@ -50,7 +50,7 @@ func (s *Spoke) StopTwin(ctx context.Context, twin *Twin, stop pipelinev1.Pipeli
 	if err == nil {
 		s.Twins.Assume(patched)
 	}
-	return Explain(s.Name, "patch", "pipelineruns", twin.Namespace, err)
+	return ClassifyError(s.Name, "patch", "pipelineruns", twin.Namespace, err)
 }
 
 // SetChecks replaces the states of that version of a Workload's checks.
@@ -63,7 +63,7 @@ func (s *Spoke) SetChecks(ctx context.Context, w *Workload, checks []kueue.Admis
 	if err == nil {
 		s.Workloads.Assume(patched)
 	}
-	return Explain(s.Name, "patch", "workloads/status", w.Namespace, err)
+	return ClassifyError(s.Name, "patch", "workloads/status", w.Namespace, err)
 }
 
 // Activate marks one of our AdmissionChecks active, without which its whole queue stops.
@@ -80,5 +80,5 @@ func (s *Spoke) Activate(ctx context.Context, check *kueue.AdmissionCheck) error
 	if err == nil {
 		s.Checks.Assume(patched)
 	}
-	return Explain(s.Name, "patch", "admissionchecks/status", "", err)
+	return ClassifyError(s.Name, "patch", "admissionchecks/status", "", err)
 }

@@ -16,10 +16,10 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Tenants watches and writes what provisioning keeps on a spoke, apart from copies.
@@ -27,8 +27,8 @@ import (
 type Tenants struct {
 	spoke         *Spoke
 	clients       map[provision.Kind]rest.Interface
-	fixtures      map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]
-	clusterQueues *mirror.Mirror[*kueue.ClusterQueue, string]
+	fixtures      map[provision.Kind]*informer.Informer[informer.Object, provision.Fixture]
+	clusterQueues *informer.Informer[*kueue.ClusterQueue, string]
 }
 
 var fixtureKinds = append([]provision.Kind{provision.Namespace}, provision.Contents...)
@@ -45,10 +45,10 @@ func (s *Spoke) NewTenants(changed func(namespace string)) (*Tenants, error) {
 	if err := errors.Join(networkingErr, rbacErr); err != nil {
 		return nil, err
 	}
-	t := &Tenants{spoke: s, clients: map[provision.Kind]rest.Interface{}, fixtures: map[provision.Kind]*mirror.Mirror[mirror.Object, provision.Fixture]{}}
-	watch := func(kind provision.Kind, client rest.Interface, source mirror.Source) {
+	t := &Tenants{spoke: s, clients: map[provision.Kind]rest.Interface{}, fixtures: map[provision.Kind]*informer.Informer[informer.Object, provision.Fixture]{}}
+	watch := func(kind provision.Kind, client rest.Interface, source informer.Source) {
 		t.clients[kind] = client
-		t.fixtures[kind] = mirror.New(mirror.Options[mirror.Object, provision.Fixture]{
+		t.fixtures[kind] = informer.New(informer.Options[informer.Object, provision.Fixture]{
 			Source: source,
 			Trim:   t.trim,
 			Changed: func(key types.NamespacedName, before, after *provision.Fixture) {
@@ -59,14 +59,14 @@ func (s *Spoke) NewTenants(changed func(namespace string)) (*Tenants, error) {
 			StateChanged: func() { changed("") },
 		})
 	}
-	watch(provision.Namespace, s.core.RESTClient(), mirror.From(s.core.Namespaces()))
-	watch(provision.LocalQueue, s.kueue.RESTClient(), mirror.From(s.kueue.LocalQueues("")))
-	watch(provision.ResourceQuota, s.core.RESTClient(), mirror.From(s.core.ResourceQuotas("")).Labelled(s.provisioned()))
-	watch(provision.LimitRange, s.core.RESTClient(), mirror.From(s.core.LimitRanges("")).Labelled(s.provisioned()))
-	watch(provision.NetworkPolicy, networking.RESTClient(), mirror.From(networking.NetworkPolicies("")).Labelled(s.provisioned()))
-	watch(provision.RoleBinding, rbac.RESTClient(), mirror.From(rbac.RoleBindings("")).Labelled(s.provisioned()))
-	t.clusterQueues = mirror.New(mirror.Options[*kueue.ClusterQueue, string]{
-		Source: mirror.From(s.kueue.ClusterQueues()),
+	watch(provision.Namespace, s.core.RESTClient(), informer.From(s.core.Namespaces()))
+	watch(provision.LocalQueue, s.kueue.RESTClient(), informer.From(s.kueue.LocalQueues("")))
+	watch(provision.ResourceQuota, s.core.RESTClient(), informer.From(s.core.ResourceQuotas("")).Labelled(s.provisioned()))
+	watch(provision.LimitRange, s.core.RESTClient(), informer.From(s.core.LimitRanges("")).Labelled(s.provisioned()))
+	watch(provision.NetworkPolicy, networking.RESTClient(), informer.From(networking.NetworkPolicies("")).Labelled(s.provisioned()))
+	watch(provision.RoleBinding, rbac.RESTClient(), informer.From(rbac.RoleBindings("")).Labelled(s.provisioned()))
+	t.clusterQueues = informer.New(informer.Options[*kueue.ClusterQueue, string]{
+		Source: informer.From(s.kueue.ClusterQueues()),
 		Trim:   selectorOf,
 		Changed: func(_ types.NamespacedName, before, after *string) {
 			if before == nil || after == nil || *before != *after {
@@ -78,7 +78,7 @@ func (s *Spoke) NewTenants(changed func(namespace string)) (*Tenants, error) {
 	return t, nil
 }
 
-func (t *Tenants) trim(o mirror.Object) *provision.Fixture {
+func (t *Tenants) trim(o informer.Object) *provision.Fixture {
 	f := provision.FixtureOf(o)
 	if !f.MadeBy(t.spoke.Hub) {
 		f.Annotations, f.OwnerReferences = nil, nil
@@ -106,10 +106,10 @@ func (t *Tenants) Run(ctx context.Context) {
 	for _, fixtures := range t.fixtures {
 		parts = append(parts, fixtures.Run)
 	}
-	work.All(ctx, parts...)
+	routine.All(ctx, parts...)
 }
 
-// Site gives a namespace as the caches have it, or an object.Note if that is not known.
+// Site gives a namespace as the caches have it, or a message.Message if that is not known.
 func (t *Tenants) Site(namespace string) (provision.Site, error) {
 	site := provision.Site{Hub: t.spoke.Hub, Name: namespace}
 	for _, kind := range fixtureKinds {
@@ -140,10 +140,10 @@ func (t *Tenants) Admits(clusterQueue string, namespace *provision.Fixture) (exi
 	return true, err == nil && selector.Matches(labels.Set(namespace.Labels))
 }
 
-// ProvisionedCopies names the provisioned copies in a namespace, or gives an object.Note if they are not all known.
+// ProvisionedCopies names the provisioned copies in a namespace, or gives a message.Message if they are not all known.
 func (s *Spoke) ProvisionedCopies(namespace string) (ids []object.ID, err error) {
 	for _, kind := range []object.Kind{object.Secret, object.ConfigMap} {
-		err = cmp.Or(err, Explain(s.Name, "watch", kind.Resource(), "", s.copies[kind].Err()))
+		err = cmp.Or(err, ClassifyError(s.Name, "watch", kind.Resource(), "", s.copies[kind].Err()))
 		for _, o := range s.copies[kind].List(namespace) {
 			if o.Labels[syncer.LabelProvisioned] != "" {
 				ids = append(ids, o.Key().ID)

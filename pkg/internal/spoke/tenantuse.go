@@ -14,7 +14,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 type resource struct {
@@ -51,7 +51,7 @@ func (s *Spoke) Occupant(ctx context.Context, namespace string) (string, error) 
 			if resource == secrets && (ours || madeByOpenShift(o)) || resource == localQueues && ours {
 				return true
 			}
-			occupant = resource.kind + " " + object.Quote(o.GetName())
+			occupant = resource.kind + " " + message.Quote(o.GetName())
 			return false
 		})
 		if err != nil || occupant != "" {

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 )
 
@@ -54,12 +54,13 @@ func at(request *rest.Request, f *provision.Fixture) *rest.Request {
 
 func (t *Tenants) write(ctx context.Context, verb string, request *rest.Request, f *provision.Fixture) error {
 	answer, err := request.Do(ctx).Get()
-	if written, ok := answer.(mirror.Object); ok && err == nil {
+	if written, ok := answer.(informer.Object); ok && err == nil {
 		t.fixtures[f.Kind].Assume(written)
 	}
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "attempting to grant RBAC permissions") || f.Kind == provision.RoleBinding && missingRole(err) {
-		return object.Notef(syncer.ReasonBindForbidden, "Spoke %q does not let Kueue's identity bind ClusterRole %s, for %s. Add `bind` on that name to the ClusterRole %s there.",
-			t.spoke.Name, object.Quote(f.Spec.Role.Name), f, syncer.ProvisionRole)
+		return message.New(syncer.ReasonBindForbidden,
+			"Spoke %q does not let Kueue's identity bind ClusterRole %s, for %s.", t.spoke.Name, message.Quote(f.Spec.Role.Name), f).
+			WithFix("Add `bind` on that name to the ClusterRole %s there.", syncer.ProvisionRole)
 	}
 	return t.spoke.explainTenant(verb, f.Kind.Resource(), f.Namespace, err)
 }
@@ -93,12 +94,12 @@ func metadataPatch(before, after *provision.Fixture) ([]byte, error) {
 	return json.Marshal(patch)
 }
 
-// explainTenant is Explain for a request that the optional role permits.
+// explainTenant is ClassifyError for a request that the optional role permits.
 func (s *Spoke) explainTenant(verb, resource, namespace string, err error) error {
-	err = Explain(s.Name, verb, resource, namespace, err)
-	if note, is := errors.AsType[object.Note](err); is && note.Reason == syncer.ReasonSpokeForbidden {
-		return object.Notef(syncer.ReasonProvisionRoleMissing,
-			"Spoke %q does not let Kueue's identity %s %s. Bind the ClusterRole %s, from config/spoke/provision-role.yaml, to it there.", s.Name, verb, resource, syncer.ProvisionRole)
+	err = ClassifyError(s.Name, verb, resource, namespace, err)
+	if note, is := errors.AsType[message.Message](err); is && note.Reason == syncer.ReasonSpokeForbidden {
+		return message.New(syncer.ReasonProvisionRoleMissing, "Spoke %q does not let Kueue's identity %s %s.", s.Name, verb, resource).
+			WithFix("Bind the ClusterRole %s, from config/spoke/provision-role.yaml, to it there.", syncer.ProvisionRole)
 	}
 	return err
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 )
 
 // KindWorkload is the kind of one of the two owners that a copy may have. The other is a PipelineRun.

@@ -12,13 +12,15 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/tenant"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // runSpoke serves one spoke until the context ends. Nothing here is shared with another spoke but the hub's caches.
@@ -32,7 +34,7 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	status := &monitor{hub: r.hub, cluster: a.cluster, clock: r.clock}
 	var client *spoke.Client
 	if client, status.credentialsEnd, status.problem = a.connect(); client == nil {
-		work.All(ctx, events.Run, status.run, func(ctx context.Context) {
+		routine.All(ctx, events.Run, status.run, func(ctx context.Context) {
 			pipelinerun.RunStranded(ctx, r.hub, a.cluster.Name, events, status.problem)
 		})
 		return
@@ -46,13 +48,13 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	status.spoke, status.courier, status.runs = s, courier, runs
 
 	// Caches change state in bunches, and each time concerns everything, so one queue gathers them.
-	upsets := work.NewQueue[struct{}]()
+	upsets := queue.New[struct{}]()
 	upset := func() { upsets.Add(struct{}{}) }
-	reviewAll := func(context.Context, struct{}) work.Next {
+	reviewAll := func(context.Context, struct{}) queue.Result {
 		runs.EnqueueAll()
 		preSteps.EnqueueAll()
 		courier.RecheckAll()
-		return work.Next{}
+		return queue.Result{}
 	}
 	s.Listen = spoke.Listener{
 		Twin: func(twin *spoke.Twin) {
@@ -85,20 +87,20 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 			runs.HubChanged(change)
 		}
 	})
-	work.All(ctx, s.Run, courier.Run, preSteps.Run, gate.Run, runs.Run, tenants.Run, events.Run, status.run,
+	routine.All(ctx, s.Run, courier.Run, preSteps.Run, gate.Run, runs.Run, tenants.Run, events.Run, status.run,
 		func(ctx context.Context) { upsets.Run(ctx, 1, reviewAll) })
 }
 
 // runHub does the work that belongs to no spoke.
 func (r *Reconciler) runHub(ctx context.Context) {
 	events := r.hub.NewRecorder()
-	work.All(ctx, events.Run, r.dropSpentChoices,
+	routine.All(ctx, events.Run, r.dropSpentChoices,
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub, r.clock) },
 		func(ctx context.Context) { r.reportSettings(ctx, events) })
 }
 
 func (r *Reconciler) dropSpentChoices(ctx context.Context) {
-	for work.Pause(ctx, hub.ChoiceTerm) {
+	for routine.Sleep(ctx, hub.ChoiceTerm) {
 		if err := r.hub.DropSpentChoices(ctx, r.clock.Now()); err != nil && ctx.Err() == nil {
 			logging.FromContext(ctx).Infow("Cannot delete the hold's spent Leases", "error", err)
 		}
@@ -107,7 +109,7 @@ func (r *Reconciler) dropSpentChoices(ctx context.Context) {
 
 // reportSettings answers each edit of config-syncer with an event on it.
 func (r *Reconciler) reportSettings(ctx context.Context, events *hub.Recorder) {
-	edits := work.NewQueue[struct{}]()
+	edits := queue.New[struct{}]()
 	edits.Add(struct{}{})
 	r.hub.Subscribe(ctx, func(change hub.Change) {
 		if change.All {
@@ -115,18 +117,18 @@ func (r *Reconciler) reportSettings(ctx context.Context, events *hub.Recorder) {
 		}
 	})
 	var told string
-	edits.Run(ctx, 1, func(context.Context, struct{}) work.Next {
+	edits.Run(ctx, 1, func(context.Context, struct{}) queue.Result {
 		config, err := r.hub.SettingsProblem()
 		if config == nil || config.ResourceVersion == told {
-			return work.Next{}
+			return queue.Result{}
 		}
 		told = config.ResourceVersion
 		about := corev1.ObjectReference{APIVersion: "v1", Kind: string(object.ConfigMap), Namespace: config.Namespace, Name: config.Name, UID: config.UID}
-		if problem, bad := errors.AsType[object.Note](err); bad {
+		if problem, bad := errors.AsType[message.Message](err); bad {
 			events.RecordOnce(about, corev1.EventTypeWarning, problem, told)
 		} else {
-			events.RecordOnce(about, corev1.EventTypeNormal, object.Notef(syncer.ReasonSettingsApplied, "These settings are in force."), told)
+			events.RecordOnce(about, corev1.EventTypeNormal, message.New(syncer.ReasonSettingsApplied, "These settings are in force."), told)
 		}
-		return work.Next{}
+		return queue.Result{}
 	})
 }

@@ -8,14 +8,14 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // health is what stops all delivery to a spoke, and what else needs attention. Either may be empty.
-type health struct{ unavailable, degraded object.Note }
+type health struct{ unavailable, degraded message.Message }
 
 func (h health) conditions() []metav1.Condition {
-	var syncing, broken object.Note
+	var syncing, broken message.Message
 	if h.unavailable.Reason == syncer.ReasonSpokeSyncing {
 		syncing = h.unavailable
 	} else {
@@ -28,20 +28,22 @@ func (h health) conditions() []metav1.Condition {
 	}
 }
 
-func condition(kind string, troubled metav1.ConditionStatus, trouble object.Note, otherwise metav1.ConditionStatus) metav1.Condition {
+func condition(kind string, troubled metav1.ConditionStatus, trouble message.Message, otherwise metav1.ConditionStatus) metav1.Condition {
 	if trouble.Reason == "" {
 		return metav1.Condition{Type: kind, Status: otherwise, Reason: string(syncer.ReasonHealthy)}
 	}
-	return metav1.Condition{Type: kind, Status: troubled, Reason: string(trouble.Reason), Message: object.Shorten(trouble.Message, 2048)}
+	return metav1.Condition{Type: kind, Status: troubled, Reason: string(trouble.Reason), Message: message.Shorten(trouble.String(), 2048)}
 }
 
-func credentialsWarning(spoke string, end, now time.Time, soon time.Duration) object.Note {
+func credentialsWarning(spoke string, end, now time.Time, soon time.Duration) message.Message {
 	switch at := end.UTC().Format(time.RFC3339); {
 	case end.IsZero() || end.Sub(now) >= soon:
-		return object.Note{}
+		return message.Message{}
 	case end.After(now):
-		return object.Notef(syncer.ReasonExpiring, "The kubeconfig of spoke %q expires at %s. Replace it before then.", spoke, at)
+		return message.New(syncer.ReasonExpiring, "The kubeconfig of spoke %q expires at %s.", spoke, at).
+			WithFix("Replace it before then.")
 	default:
-		return object.Notef(syncer.ReasonExpired, "The kubeconfig of spoke %q expired at %s. Replace it.", spoke, at)
+		return message.New(syncer.ReasonExpired, "The kubeconfig of spoke %q expired at %s.", spoke, at).
+			WithFix("Replace it.")
 	}
 }

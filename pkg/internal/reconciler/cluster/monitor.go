@@ -16,12 +16,12 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/rights"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const (
@@ -40,7 +40,7 @@ type monitor struct {
 	clock          clock.PassiveClock
 	credentialsEnd time.Time
 	// With a problem there is no client, and the three below are nil.
-	problem object.Note
+	problem message.Message
 	spoke   *spoke.Spoke
 	courier *delivery.Courier
 	runs    *pipelinerun.Reconciler
@@ -54,14 +54,14 @@ func (m *monitor) run(ctx context.Context) {
 	logger := logging.FromContext(ctx)
 	var written v1alpha1.SpokeStatus
 	var writtenAt time.Time
-	var logged object.Note
+	var logged message.Message
 	var failed bool
-	for wait := time.Second; work.Pause(ctx, wait); wait = statusPeriod {
+	for wait := time.Second; routine.Sleep(ctx, wait); wait = statusPeriod {
 		m.reviewRights(ctx)
 		health := m.health()
 		if trouble := cmp.Or(health.unavailable, health.degraded); trouble != logged && ctx.Err() == nil {
 			logged = trouble
-			logger.Infow("The spoke's health has changed", "reason", cmp.Or(trouble.Reason, syncer.ReasonHealthy), "detail", trouble.Message)
+			logger.Infow("The spoke's health has changed", "reason", cmp.Or(trouble.Reason, syncer.ReasonHealthy), "detail", trouble.String())
 		}
 		status := m.status(health)
 		if equality.Semantic.DeepEqual(status, written) && m.clock.Since(writtenAt) < statusRefresh {
@@ -91,21 +91,21 @@ func (m *monitor) reviewRights(ctx context.Context) {
 	if m.spoke == nil {
 		return
 	}
-	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.troubles(), func(n object.Note) bool { return n.Reason == syncer.ReasonSpokeForbidden })
-	if reason := object.NoteOf(m.spoke.Serving()).Reason; reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing ||
+	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.troubles(), func(n message.Message) bool { return n.Reason == syncer.ReasonSpokeForbidden })
+	if reason := message.Of(m.spoke.Serving()).Reason; reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing ||
 		!m.reviewed.IsZero() && (!suspect || m.clock.Since(m.reviewed) < rightsPeriod) {
 		return
 	}
-	if missing, err := m.spoke.MissingRights(ctx, rights.Except(rights.Spoke(), rights.Provision)); err == nil {
-		m.missing, m.reviewed = rights.Strings(missing), m.clock.Now()
+	if missing, err := m.spoke.MissingRights(ctx, rbac.Except(rbac.Spoke(), rbac.Provision)); err == nil {
+		m.missing, m.reviewed = rbac.Strings(missing), m.clock.Now()
 	}
 }
 
 // troubles are what the spoke is refusing or failing to do now, in a steady order.
-func (m *monitor) troubles() []object.Note {
+func (m *monitor) troubles() []message.Message {
 	notes := m.courier.Failures()
-	slices.SortFunc(notes, func(a, b object.Note) int { return cmp.Compare(a.Message, b.Message) })
-	if note := object.NoteOf(m.spoke.Whole()); note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
+	slices.SortFunc(notes, func(a, b message.Message) int { return cmp.Compare(a.String(), b.String()) })
+	if note := message.Of(m.spoke.Whole()); note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
 		notes = slices.Insert(notes, 0, note)
 	}
 	return notes
@@ -116,10 +116,11 @@ func (m *monitor) health() health {
 		return health{unavailable: m.problem}
 	}
 	_, unsettled := m.hub.SettingsProblem()
-	h := health{unavailable: cmp.Or(object.NoteOf(m.hub.Fit()), object.NoteOf(m.spoke.Serving())), degraded: object.NoteOf(unsettled)}
+	h := health{unavailable: cmp.Or(message.Of(m.hub.Fit()), message.Of(m.spoke.Serving())), degraded: message.Of(unsettled)}
 	if len(m.missing) > 0 {
-		h.degraded = object.Notef(syncer.ReasonSpokeForbidden, "Spoke %q does not let Kueue's identity %s. Bind the role in config/spoke/ to it.",
-			m.cluster.Name, object.Enumerate(m.missing))
+		h.degraded = message.New(syncer.ReasonSpokeForbidden,
+			"Spoke %q does not let Kueue's identity %s.", m.cluster.Name, message.Enumerate(m.missing)).
+			WithFix("Bind the role in config/spoke/ to it.")
 	} else if troubles := m.troubles(); len(troubles) > 0 {
 		h.degraded = troubles[0]
 	}

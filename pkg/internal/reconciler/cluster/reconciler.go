@@ -18,7 +18,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -111,7 +111,7 @@ func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	case name == hubKey && current == nil:
 		r.replace(name, nil, access{}, r.runHub)
 		return nil
-	case name == hubKey, errors.Is(r.hub.Err(), mirror.ErrSyncing):
+	case name == hubKey, errors.Is(r.hub.Err(), informer.ErrSyncing):
 		return nil
 	case cluster == nil:
 		r.replace(name, current, access{}, nil)

@@ -13,10 +13,11 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const workers = 8
@@ -30,20 +31,20 @@ type Reconciler struct {
 	spoke *spoke.Spoke
 	name  string
 	clock clock.PassiveClock
-	queue *work.Queue[types.NamespacedName]
+	queue *queue.Queue[types.NamespacedName]
 }
 
 // OnSpoke makes the Reconciler of a spoke.
 func OnSpoke(h *hub.Hub, s *spoke.Spoke, clock clock.PassiveClock) *Reconciler {
-	return &Reconciler{hub: h, preSteps: s.PreSteps, spoke: s, name: s.Name, clock: clock, queue: work.NewQueue[types.NamespacedName]()}
+	return &Reconciler{hub: h, preSteps: s.PreSteps, spoke: s, name: s.Name, clock: clock, queue: queue.New[types.NamespacedName]()}
 }
 
 // RunOnHub answers the pre-steps of runs that stay on the hub, until the context ends.
 func RunOnHub(ctx context.Context, h *hub.Hub, clock clock.PassiveClock) {
-	r := &Reconciler{hub: h, clock: clock, queue: work.NewQueue[types.NamespacedName]()}
+	r := &Reconciler{hub: h, clock: clock, queue: queue.New[types.NamespacedName]()}
 	r.preSteps = spoke.NewPreSteps("hub", h.Clients.Tekton.TektonV1beta1(), r.EnqueueAll)
 	r.preSteps.Listen = r.Enqueue
-	work.All(ctx, r.preSteps.Run, r.Run)
+	routine.All(ctx, r.preSteps.Run, r.Run)
 }
 
 // Run answers strays until the context ends.
@@ -75,22 +76,22 @@ func (r *Reconciler) TwinOf(run *pipelinev1beta1.CustomRun) *spoke.Twin {
 	return nil
 }
 
-func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) work.Next {
+func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) queue.Result {
 	run := r.preSteps.Get(key.Namespace, key.Name)
 	if run == nil || r.preSteps.Err() != nil || r.spoke != nil && r.spoke.Err() != nil || r.TwinOf(run) != nil {
-		return work.Next{}
+		return queue.Result{}
 	}
 	var reply Reply
 	switch dispatch := spoke.DispatchOf(run); {
 	case !dispatch.Dispatched:
 		reply = Reply{
-			Answer:  delivery.Answer{Signal: delivery.Go, Note: object.Notef(syncer.ReasonNothingToDeliver, "MultiKueue did not dispatch this run, so there was nothing to deliver.")},
+			Answer:  delivery.Answer{Signal: delivery.Go, Message: message.New(syncer.ReasonNothingToDeliver, "MultiKueue did not dispatch this run, so there was nothing to deliver.")},
 			Results: results(r.name, run.Annotations[keys.GitAuthSecret], nil),
 		}
 	case r.spoke != nil && r.hub.Claims(dispatch.Origin):
 		reply = NotPlaced(r.name)
 	default:
-		return work.Next{}
+		return queue.Result{}
 	}
 	_, next := r.Answer(ctx, run, reply)
 	return next
@@ -98,7 +99,7 @@ func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) work.Ne
 
 // Answer moves a pre-step on. It gives what the hub run should hear beyond its report: that
 // the pre-step timed out or was invalid, or that it cannot be answered.
-func (r *Reconciler) Answer(ctx context.Context, run *pipelinev1beta1.CustomRun, reply Reply) (object.Note, work.Next) {
+func (r *Reconciler) Answer(ctx context.Context, run *pipelinev1beta1.CustomRun, reply Reply) (message.Message, queue.Result) {
 	timeout := r.hub.Settings().PreStepTimeout
 	// Tekton hands the run's own timeout to a task that has none.
 	if own := run.Spec.Timeout; own != nil && !r.TwinOf(run).Inherits(run.Labels[pipeline.PipelineTaskLabelKey], own.Duration) {
@@ -107,21 +108,21 @@ func (r *Reconciler) Answer(ctx context.Context, run *pipelinev1beta1.CustomRun,
 	now := r.clock.Now()
 	status, next := advance(run, reply, timeout, now)
 	if status == nil {
-		return object.Note{}, next
+		return message.Message{}, next
 	}
 	if err := r.preSteps.SetStatus(ctx, run, status); err != nil {
-		return object.NoteOf(err), spoke.Retry(err)
+		return message.Of(err), spoke.Retry(err)
 	}
 	verdict := status.GetCondition(apis.ConditionSucceeded)
 	if verdict.IsUnknown() {
-		return object.Note{}, next
+		return message.Message{}, next
 	}
-	note := object.Note{Reason: syncer.Reason(verdict.Reason), Message: verdict.Message}
+	note := message.Message{Reason: syncer.Reason(verdict.Reason), Text: verdict.Message}
 	if r.spoke != nil {
 		metrics.Spoke(r.name).PreStepEnded(ctx, note.Reason, now.Sub(status.StartTime.Time))
 	}
 	if note.Reason != reasonTimedOut && note.Reason != syncer.ReasonInvalidRequest {
-		note = object.Note{}
+		note = message.Message{}
 	}
 	return note, next
 }

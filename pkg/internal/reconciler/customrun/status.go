@@ -11,8 +11,9 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Tekton's own reasons for a custom task.
@@ -53,14 +54,14 @@ func ReplyTo(report delivery.Report) Reply {
 }
 
 // Waiting is the Reply while there is no report.
-func Waiting(why object.Note) Reply {
-	return Reply{Answer: delivery.Answer{Signal: delivery.Wait, Note: why}}
+func Waiting(why message.Message) Reply {
+	return Reply{Answer: delivery.Answer{Signal: delivery.Wait, Message: why}}
 }
 
 // NotPlaced is the Reply on a spoke that the hub has not named for the run. It may be about to.
 func NotPlaced(spoke string) Reply {
-	return Waiting(object.Notef(syncer.ReasonNotPlaced,
-		"The hub has not placed this run on spoke %q. If this lasts, look at the run's Workload on the hub.", spoke))
+	return Waiting(message.New(syncer.ReasonNotPlaced, "The hub has not placed this run on spoke %q.", spoke).
+		WithFix("If this lasts, look at the run's Workload on the hub."))
 }
 
 func results(cluster, gitAuth string, served map[object.Kind][]string) []pipelinev1beta1.CustomRunResult {
@@ -73,9 +74,9 @@ func results(cluster, gitAuth string, served map[object.Kind][]string) []pipelin
 }
 
 // advance gives a pre-step's next status, or nil if it is to stay. A timeout of zero is none.
-func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration, now time.Time) (*pipelinev1beta1.CustomRunStatus, work.Next) {
+func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration, now time.Time) (*pipelinev1beta1.CustomRunStatus, queue.Result) {
 	if run.IsDone() {
-		return nil, work.Next{}
+		return nil, queue.Result{}
 	}
 	status := run.Status.DeepCopy()
 	status.ObservedGeneration = run.Generation
@@ -83,62 +84,62 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 		status.StartTime = &metav1.Time{Time: now}
 	}
 	if run.IsCancelled() {
-		set(status, corev1.ConditionFalse, object.Notef(reasonCancelled, "The pre-step was cancelled. %s", run.Spec.StatusMessage), now)
-		return status, work.Next{}
+		set(status, corev1.ConditionFalse, message.New(reasonCancelled, "The pre-step was cancelled. %s", run.Spec.StatusMessage), now)
+		return status, queue.Result{}
 	}
 	if _, err := Requests(run); err != nil {
-		reply.Answer = delivery.Answer{Signal: delivery.Stop, Note: object.NoteOf(err)}
+		reply.Answer = delivery.Answer{Signal: delivery.Stop, Message: message.Of(err)}
 	}
 	elapsed := now.Sub(status.StartTime.Time)
-	var next work.Next
+	var next queue.Result
 	if timeout > 0 {
-		next = work.In(timeout - elapsed)
+		next = queue.After(timeout - elapsed)
 	}
 	retries := len(status.RetriesStatus) < min(run.Spec.Retries, maxRetries)
 	switch {
 	case reply.Signal == delivery.Go:
 		status.Results = reply.Results
-		set(status, corev1.ConditionTrue, reply.Note, now)
-		return status, work.Next{}
+		set(status, corev1.ConditionTrue, reply.Message, now)
+		return status, queue.Result{}
 	case reply.Signal == delivery.Stop && len(status.RetriesStatus) > 0 && elapsed < retryPause:
-		return nil, work.In(retryPause - elapsed)
+		return nil, queue.After(retryPause - elapsed)
 	case reply.Signal == delivery.Stop:
-		return fail(status, reply.Note, retries, now)
+		return fail(status, reply.Message, retries, now)
 	case timeout > 0 && elapsed >= timeout:
-		return fail(status, object.Notef(reasonTimedOut, "The pre-step gave up after %s. %s", timeout, reply.Message), retries, now)
+		return fail(status, message.New(reasonTimedOut, "The pre-step gave up after %s. %s", timeout, reply.String()), retries, now)
 	}
 	// A passing state is no news, and the name of one API server under two spokes must not start a quarrel.
 	was := run.Status.GetCondition(apis.ConditionSucceeded)
 	passing := reply.Reason == syncer.ReasonNotPlaced || reply.Reason == syncer.ReasonDelivering
 	// A verdict that is moments away would have to queue behind the write that says "waiting".
 	if age := now.Sub(run.CreationTimestamp.Time); passing && !run.HasStarted() && age.Abs() < fresh {
-		return nil, work.In(fresh - age)
+		return nil, queue.After(fresh - age)
 	}
-	if run.HasStarted() && was != nil && (passing || was.Message == object.Shorten(reply.Message, maxMessage)) {
+	if run.HasStarted() && was != nil && (passing || was.Message == message.Shorten(reply.String(), maxMessage)) {
 		return nil, next
 	}
-	set(status, corev1.ConditionUnknown, reply.Note, now)
+	set(status, corev1.ConditionUnknown, reply.Message, now)
 	return status, next
 }
 
 // fail ends an attempt. Tekton takes a false condition as final, so a retry never shows one.
-func fail(status *pipelinev1beta1.CustomRunStatus, why object.Note, retry bool, now time.Time) (*pipelinev1beta1.CustomRunStatus, work.Next) {
+func fail(status *pipelinev1beta1.CustomRunStatus, why message.Message, retry bool, now time.Time) (*pipelinev1beta1.CustomRunStatus, queue.Result) {
 	set(status, corev1.ConditionFalse, why, now)
 	if !retry {
-		return status, work.Next{}
+		return status, queue.Result{}
 	}
 	attempt := status.DeepCopy()
 	attempt.RetriesStatus = nil
 	status.RetriesStatus = append(status.RetriesStatus, *attempt)
 	status.StartTime, status.CompletionTime = &metav1.Time{Time: now}, nil
-	set(status, corev1.ConditionUnknown, object.Notef(why.Reason, "Trying again. %s", why.Message), now)
-	return status, work.In(0)
+	set(status, corev1.ConditionUnknown, message.New(why.Reason, "Trying again. %s", why.String()), now)
+	return status, queue.After(0)
 }
 
-func set(status *pipelinev1beta1.CustomRunStatus, state corev1.ConditionStatus, note object.Note, now time.Time) {
+func set(status *pipelinev1beta1.CustomRunStatus, state corev1.ConditionStatus, note message.Message, now time.Time) {
 	status.SetConditions(apis.Conditions{{
 		Type: apis.ConditionSucceeded, Status: state, Reason: string(note.Reason),
-		Message:            object.Shorten(strings.TrimSpace(note.Message), maxMessage),
+		Message:            message.Shorten(strings.TrimSpace(note.String()), maxMessage),
 		LastTransitionTime: apis.VolatileTime{Inner: metav1.Time{Time: now}},
 	}})
 	if state != corev1.ConditionUnknown {

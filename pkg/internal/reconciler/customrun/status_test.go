@@ -9,7 +9,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // TestAdvanceKeepsTektonsContract gives pre-steps random replies at random times.
@@ -25,7 +25,7 @@ func TestAdvanceKeepsTektonsContract(t *testing.T) {
 			if random.IntN(30) == 0 {
 				run.Spec.Status = pipelinev1beta1.CustomRunSpecStatusCancelled
 			}
-			reply := Reply{Answer: delivery.Answer{Signal: signals[random.IntN(len(signals))], Note: object.Notef(syncer.ReasonSourceMissing, "100%s", "%d")}}
+			reply := Reply{Answer: delivery.Answer{Signal: signals[random.IntN(len(signals))], Message: message.New(syncer.ReasonSourceMissing, "100%s", "%d")}}
 			wasDone := run.IsDone()
 			status, next := advance(run, reply, timeout, now)
 			if status != nil {

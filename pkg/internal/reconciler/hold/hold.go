@@ -14,9 +14,9 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // refusedPrefix starts the message of a check that is Ready only so that its twin can be
@@ -30,23 +30,23 @@ type Gate struct {
 	hub   *hub.Hub
 	spoke *spoke.Spoke
 	clock clock.PassiveClock
-	queue *work.Queue[string]
+	queue *queue.Queue[string]
 }
 
 // New makes a Gate.
 func New(h *hub.Hub, s *spoke.Spoke, clock clock.PassiveClock) *Gate {
-	return &Gate{hub: h, spoke: s, clock: clock, queue: work.NewQueue[string]()}
+	return &Gate{hub: h, spoke: s, clock: clock, queue: queue.New[string]()}
 }
 
 // Run keeps our AdmissionChecks active until the context ends.
 func (g *Gate) Run(ctx context.Context) {
-	g.queue.Run(ctx, 1, func(ctx context.Context, name string) work.Next {
+	g.queue.Run(ctx, 1, func(ctx context.Context, name string) queue.Result {
 		check := g.spoke.Checks.Get("", name)
 		if check == nil {
-			return work.Next{}
+			return queue.Result{}
 		}
 		err := g.spoke.Activate(ctx, check)
-		if note, told := errors.AsType[object.Note](err); told && ctx.Err() == nil {
+		if note, told := errors.AsType[message.Message](err); told && ctx.Err() == nil {
 			logging.FromContext(ctx).Warnw("Cannot activate an AdmissionCheck", "name", name, "error", note)
 		}
 		return spoke.Retry(err)
@@ -65,7 +65,7 @@ type Checks struct {
 	// Refused is true if it was released only to be cancelled.
 	Refused bool
 	since   time.Time
-	message string
+	text    string
 }
 
 // ChecksOn reads a spoke Workload, which may be nil.
@@ -78,7 +78,7 @@ func (g *Gate) ChecksOn(w *spoke.Workload) Checks {
 		switch {
 		case !g.ours(state):
 		case state.State == kueue.CheckStatePending:
-			checks.Waiting, checks.since, checks.message = true, state.LastTransitionTime.Time, state.Message
+			checks.Waiting, checks.since, checks.text = true, state.LastTransitionTime.Time, state.Message
 		case state.State == kueue.CheckStateReady:
 			checks.Released = true
 			checks.Refused = checks.Refused || strings.HasPrefix(state.Message, refusedPrefix)
@@ -93,8 +93,8 @@ func (g *Gate) ours(state kueue.AdmissionCheckState) bool {
 }
 
 // set gives our pending checks a state and a message.
-func (g *Gate) set(ctx context.Context, checks Checks, state kueue.CheckState, message string) error {
-	if message = object.Shorten(message, maxMessage); state == kueue.CheckStatePending && message == checks.message {
+func (g *Gate) set(ctx context.Context, checks Checks, state kueue.CheckState, text string) error {
+	if text = message.Shorten(text, maxMessage); state == kueue.CheckStatePending && text == checks.text {
 		return nil
 	}
 	states := slices.Clone(checks.workload.Checks)
@@ -102,7 +102,7 @@ func (g *Gate) set(ctx context.Context, checks Checks, state kueue.CheckState, m
 		if !g.ours(states[i]) || states[i].State != kueue.CheckStatePending {
 			continue
 		}
-		if states[i].State, states[i].Message = state, message; state != kueue.CheckStatePending {
+		if states[i].State, states[i].Message = state, text; state != kueue.CheckStatePending {
 			states[i].LastTransitionTime = metav1.NewTime(g.clock.Now())
 		}
 	}

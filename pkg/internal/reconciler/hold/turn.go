@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 )
 
 // The ages of a choice. A check is released only under a choice so young that, even with
@@ -93,9 +93,9 @@ func (s standing) decide() (Turn, move, time.Duration) {
 var errOutdated = errors.New("the cache is behind the hub")
 
 // Turn decides whether this spoke is the one that gets a held run's copies, and claims or gives up that choice.
-func (g *Gate) Turn(ctx context.Context, w *hub.Workload, checks Checks, eligible bool) (Turn, work.Next) {
+func (g *Gate) Turn(ctx context.Context, w *hub.Workload, checks Checks, eligible bool) (Turn, queue.Result) {
 	if g.spoke.Checks.Err() != nil {
-		return Aside, work.Next{}
+		return Aside, queue.Result{}
 	}
 	s := standing{spoke: g.spoke.Name, workload: w, choice: g.hub.Choice(w), checks: checks, eligible: eligible, now: g.clock.Now()}
 	turn, move, after := s.decide()
@@ -110,7 +110,7 @@ func (g *Gate) Turn(ctx context.Context, w *hub.Workload, checks Checks, eligibl
 		}
 	}
 	// The loser of a race hears of the winner through the watch.
-	return turn, work.Next{After: after, Backoff: err != nil && !apierrors.IsAlreadyExists(err)}
+	return turn, queue.Result{After: after, Backoff: err != nil && !apierrors.IsAlreadyExists(err)}
 }
 
 func (g *Gate) take(ctx context.Context, s standing) error {
@@ -125,14 +125,14 @@ func (g *Gate) take(ctx context.Context, s standing) error {
 }
 
 // keep renews our choice when that is due, and fails unless it is then ours and young.
-func (g *Gate) keep(ctx context.Context, w *hub.Workload) (work.Next, error) {
+func (g *Gate) keep(ctx context.Context, w *hub.Workload) (queue.Result, error) {
 	choice, now := g.hub.Choice(w), g.clock.Now()
 	if choice == nil || choice.Spoke != g.spoke.Name {
-		return work.Next{}, errOutdated
+		return queue.Result{}, errOutdated
 	}
 	if age := now.Sub(choice.Renewed); age < renewAt {
-		return work.In(renewAt - age), nil
+		return queue.After(renewAt - age), nil
 	}
 	_, err := g.hub.Choose(ctx, w, choice, g.spoke.Name, now)
-	return work.In(renewAt), err
+	return queue.After(renewAt), err
 }

@@ -7,7 +7,7 @@ import (
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
@@ -35,7 +35,7 @@ func (p *pass) forwardCancel(ctx context.Context) {
 	}
 	err := p.Spoke.StopTwin(ctx, p.twin, stop)
 	if err == nil && !p.checks.Refused {
-		p.news.remark(object.Notef(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, p.Spoke.Name))
+		p.news.remark(message.New(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, p.Spoke.Name))
 	}
-	p.heed(object.NoteOf(err), spoke.Retry(err))
+	p.heed(message.Of(err), spoke.Retry(err))
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const (
@@ -47,7 +47,7 @@ type memo struct {
 
 type event struct {
 	kind string
-	object.Note
+	message.Message
 }
 
 // news is what one pass has to tell.
@@ -61,10 +61,10 @@ type news struct {
 	partial bool
 }
 
-func (n *news) warn(note object.Note) {
+func (n *news) warn(note message.Message) {
 	n.events = append(n.events, event{corev1.EventTypeWarning, note})
 }
-func (n *news) remark(note object.Note) {
+func (n *news) remark(note message.Message) {
 	n.events = append(n.events, event{corev1.EventTypeNormal, note})
 }
 
@@ -73,7 +73,7 @@ func (p *pass) read(report delivery.Report) {
 	state, problems := report.Delivery(), report.Problems()
 	p.news.state, p.news.partial, p.news.explained = &state, report.Busy(), true
 	if len(problems) > maxEvents {
-		problems = append(problems[:maxEvents-1], object.Join(problems[maxEvents-1:]))
+		problems = append(problems[:maxEvents-1], message.Join(problems[maxEvents-1:]))
 	}
 	for _, problem := range problems {
 		// PaC makes the Secret after the run, so to wait for a source is nothing wrong.
@@ -98,7 +98,7 @@ func (p *pass) read(report delivery.Report) {
 }
 
 // announce records the events that are new, and ends the pass.
-func (p *pass) announce(ctx context.Context) work.Next {
+func (p *pass) announce(ctx context.Context) queue.Result {
 	m := p.memo
 	m.waiting.Store(p.news.state != nil && p.news.state.Signal == delivery.Wait)
 	if p.run == nil {
@@ -119,7 +119,7 @@ func (p *pass) announce(ctx context.Context) work.Next {
 		if p.onSpoke != nil {
 			occasion += " " + string(p.onSpoke.UID)
 		}
-		p.Events.RecordOnce(hub.AboutRun(p.run), e.kind, e.Note, occasion)
+		p.Events.RecordOnce(hub.AboutRun(p.run), e.kind, e.Message, occasion)
 		m.history[e]++
 		m.standing = append(m.standing, e)
 	}
@@ -139,23 +139,23 @@ func (p *pass) announceState(ctx context.Context, state delivery.Answer) {
 			m.passingSince = now
 		}
 		if left := max(patience-now.Sub(m.passingSince), startPatience-now.Sub(p.started)); left > 0 {
-			p.next = p.next.And(work.In(left))
+			p.next = p.next.And(queue.After(left))
 			return
 		}
-		p.news.remark(state.Note)
+		p.news.remark(state.Message)
 	} else {
 		m.passingSince = time.Time{}
 	}
 	switch {
 	case state.Reason == syncer.ReasonDelivered:
-		p.news.remark(state.Note)
+		p.news.remark(state.Message)
 		// A twin that is older than our first sight of it was served before a restart, or waited for one.
 		if !m.served && (p.twin == nil || m.began.Sub(p.twin.Created) < time.Minute) {
 			spoke.Delivered(ctx, now.Sub(m.began))
 		}
 		m.served = true
 	case !p.news.explained && m.passingSince.IsZero():
-		p.news.warn(state.Note)
+		p.news.warn(state.Message)
 	}
 	if m.reached != state.Reason {
 		m.reached = state.Reason

@@ -12,12 +12,12 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // refusedRecheck is how often a refused plan is made again. One that is past a limit
@@ -30,10 +30,10 @@ type pass struct {
 	sight
 	memo *memo
 	news news
-	next work.Next
+	next queue.Result
 }
 
-func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) work.Next {
+func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) queue.Result {
 	p := &pass{Reconciler: r, memo: r.remember(key)}
 	p.sight = r.look(key)
 	if err := r.Spoke.Err(); err != nil {
@@ -51,7 +51,7 @@ func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) work.Ne
 	}
 	if !p.placed && len(p.family) == 0 && p.onSpoke == nil && !p.next.Backoff {
 		r.forget(key)
-		return work.Next{}
+		return queue.Result{}
 	}
 	return p.announce(ctx)
 }
@@ -81,9 +81,9 @@ func (p *pass) serve(ctx context.Context) {
 	report := p.Courier.Deliver(p.key, claim)
 	p.followGlobs(p.key, planned.Policy)
 	if p.sourceChanges.Load() != changes {
-		p.next = p.next.And(work.In(0))
+		p.next = p.next.And(queue.After(0))
 	} else if len(planned.Refusals) > 0 {
-		p.next = p.next.And(work.In(refusedRecheck))
+		p.next = p.next.And(queue.After(refusedRecheck))
 	}
 
 	reply := customrun.NotPlaced(p.Spoke.Name)
@@ -92,11 +92,12 @@ func (p *pass) serve(ctx context.Context) {
 		p.read(report)
 		reply = customrun.ReplyTo(report)
 	case p.placed && p.twin == nil:
-		p.news.state = &delivery.Answer{Note: object.Notef(syncer.ReasonTwinMissing,
-			"Spoke %q has no twin of this run yet. If this lasts, look at Kueue's log on the hub.", p.Spoke.Name)}
+		p.news.state = &delivery.Answer{Message: message.New(syncer.ReasonTwinMissing,
+			"Spoke %q has no twin of this run yet.", p.Spoke.Name).
+			WithFix("If this lasts, look at Kueue's log on the hub.")}
 	}
 	if p.checks.Refused {
-		reply = customrun.Waiting(object.Notef(syncer.ReasonRunEnded, "The hold refused this run, and it is being cancelled."))
+		reply = customrun.Waiting(message.New(syncer.ReasonRunEnded, "The hold refused this run, and it is being cancelled."))
 	}
 	p.answerHold(ctx, turn, planned, report, cancelled)
 	p.answerPreSteps(ctx, reply)
@@ -160,8 +161,8 @@ func (p *pass) passOtherJob(ctx context.Context) bool {
 // suspend is for a run about which too little is known to deliver or withdraw.
 func (p *pass) suspend(err error) {
 	p.Courier.Suspend(p.key)
-	if note, told := errors.AsType[object.Note](err); told && (p.placed || p.checks.Waiting) {
-		p.news.state = &delivery.Answer{Note: note}
+	if note, told := errors.AsType[message.Message](err); told && (p.placed || p.checks.Waiting) {
+		p.news.state = &delivery.Answer{Message: note}
 	}
 	p.news.partial = true
 }
@@ -170,7 +171,7 @@ func (p *pass) suspend(err error) {
 func (p *pass) stall(ctx context.Context, err error) {
 	p.suspend(err)
 	p.passOtherJob(ctx)
-	if note, told := errors.AsType[object.Note](err); told {
+	if note, told := errors.AsType[message.Message](err); told {
 		p.answerPreSteps(ctx, customrun.Waiting(note))
 	}
 }
@@ -196,14 +197,14 @@ func (p *pass) warnOfUnseenPreSteps(err error) {
 	if p.run == nil || !p.placed || !p.running() || !cmp.Or(p.twin.Resolved, &p.run.Spec).HasPreStep {
 		return
 	}
-	note := object.NoteOf(spoke.Explain(p.Spoke.Name, "watch", "customruns", "", err))
+	note := message.Of(spoke.ClassifyError(p.Spoke.Name, "watch", "customruns", "", err))
 	if note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
-		p.news.warn(object.Notef(note.Reason, "The pre-step cannot be answered. %s", note.Message))
+		p.news.warn(message.New(note.Reason, "The pre-step cannot be answered. %s", note.String()))
 	}
 }
 
 // heed takes in a step's warning, if it has one, and its wish for another pass.
-func (p *pass) heed(warning object.Note, next work.Next) {
+func (p *pass) heed(warning message.Message, next queue.Result) {
 	if p.next = p.next.And(next); warning.Reason != "" {
 		p.news.warn(warning)
 	}

@@ -12,12 +12,12 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const workers = 64
@@ -37,7 +37,7 @@ type Parts struct {
 // the twin, the spoke's Workload and the hub's all give.
 type Reconciler struct {
 	Parts
-	queue   *work.Queue[types.NamespacedName]
+	queue   *queue.Queue[types.NamespacedName]
 	started time.Time
 	// sourceChanges lets a pass see that a source changed before its claim was there to be told.
 	sourceChanges atomic.Uint64
@@ -51,7 +51,7 @@ type Reconciler struct {
 // New makes a Reconciler, which does nothing until Run is called.
 func New(parts Parts) *Reconciler {
 	return &Reconciler{
-		Parts: parts, started: parts.Clock.Now(), queue: work.NewQueue[types.NamespacedName](),
+		Parts: parts, started: parts.Clock.Now(), queue: queue.New[types.NamespacedName](),
 		memos: map[types.NamespacedName]*memo{}, globbed: map[string]map[string]policy.Policy{},
 	}
 }

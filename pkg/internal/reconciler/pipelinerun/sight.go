@@ -7,9 +7,9 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/refs"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 

@@ -7,21 +7,21 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // RunStranded stands in for the Reconciler of a spoke for which there is no client.
 // Until the context ends, it tells each run that is placed there why.
-func RunStranded(ctx context.Context, h *hub.Hub, spoke string, events *hub.Recorder, why object.Note) {
-	queue := work.NewQueue[types.NamespacedName]()
+func RunStranded(ctx context.Context, h *hub.Hub, spoke string, events *hub.Recorder, why message.Message) {
+	runs := queue.New[types.NamespacedName]()
 	changed := func(change hub.Change) {
 		if change.Workload != "" {
-			queue.Add(types.NamespacedName{Namespace: change.Namespace, Name: change.Workload})
+			runs.Add(types.NamespacedName{Namespace: change.Namespace, Name: change.Workload})
 		} else if change.All {
 			for _, key := range h.Workloads.Keys() {
-				queue.Add(key)
+				runs.Add(key)
 			}
 		}
 	}
@@ -29,7 +29,7 @@ func RunStranded(ctx context.Context, h *hub.Hub, spoke string, events *hub.Reco
 	changed(hub.Change{All: true})
 
 	told := map[types.NamespacedName]bool{}
-	queue.Run(ctx, 1, func(ctx context.Context, key types.NamespacedName) work.Next {
+	runs.Run(ctx, 1, func(ctx context.Context, key types.NamespacedName) queue.Result {
 		w := h.Workloads.Get(key.Namespace, key.Name)
 		switch run := h.RunOf(w); {
 		case run == nil || !w.PlacedOn(spoke):
@@ -39,6 +39,6 @@ func RunStranded(ctx context.Context, h *hub.Hub, spoke string, events *hub.Reco
 			events.RecordOnce(hub.AboutRun(run), corev1.EventTypeWarning, why, spoke)
 			metrics.Spoke(spoke).Reached(ctx, why.Reason)
 		}
-		return work.Next{}
+		return queue.Result{}
 	})
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // pass is one look at one tenant on the spoke.
@@ -36,13 +37,13 @@ type pass struct {
 
 	planned *plan.Plan
 	// notes are about this spoke, and common about all of them.
-	notes, common []object.Note
+	notes, common []message.Message
 	// unsure is true if the pass met something that passes, so that its notes are not the whole story.
 	unsure bool
 	// idle is true if the spoke has nothing for the tenant, and is to get nothing.
 	idle  bool
 	wrote bool
-	next  work.Next
+	next  queue.Result
 }
 
 func (p *pass) run(ctx context.Context) {
@@ -88,7 +89,7 @@ func (p *pass) readHub(copiesErr error) bool {
 		return false
 	}
 	if p.tenant, err = p.hub.Tenant(p.namespace, snapshot.Settings.ProvisionClusterRoles); err != nil {
-		note, lasting := errors.AsType[object.Note](err)
+		note, lasting := errors.AsType[message.Message](err)
 		if p.unsure = !lasting; lasting {
 			p.common = append(p.common, note)
 			p.keepCopies(copiesErr)
@@ -98,13 +99,15 @@ func (p *pass) readHub(copiesErr error) bool {
 	switch _, omissions := p.tenant.Furnishings(); {
 	case p.hub.Reserved(p.namespace):
 		if p.asked.Explicit {
-			p.common = append(p.common, object.Notef(syncer.ReasonNamespaceReserved,
-				"Namespace %q belongs to the cluster itself, and is never provisioned. Run pipelines in a namespace of their own.", p.namespace))
+			p.common = append(p.common, message.New(syncer.ReasonNamespaceReserved,
+				"Namespace %q belongs to the cluster itself, and is never provisioned.", p.namespace).
+				WithFix("Run pipelines in a namespace of their own."))
 		}
 		return false
 	case p.asked.Stranded(p.tenant):
-		p.common = append(p.common, object.Notef(syncer.ReasonNoSpokeQueue,
-			"No LocalQueue in namespace %q leads to a spoke that %s permits. Create one on the hub for a ClusterQueue with a MultiKueue check.", p.namespace, syncer.AnnotationClusters))
+		p.common = append(p.common, message.New(syncer.ReasonNoSpokeQueue,
+			"No LocalQueue in namespace %q leads to a spoke that %s permits.", p.namespace, syncer.AnnotationClusters).
+			WithFix("Create one on the hub for a ClusterQueue with a MultiKueue check."))
 	case p.asked.Explicit || len(p.tenant.Spokes) > 0:
 		p.common = append(p.common, omissions...)
 	}
@@ -114,7 +117,7 @@ func (p *pass) readHub(copiesErr error) bool {
 	p.idle = !present && !p.serving()
 	if snapshot.Settings.ReportOnly && !p.idle {
 		if p.serving() {
-			p.say(syncer.ReasonReportOnly, "With %s off in %s, namespace %q would be kept ready on spoke %q.", settings.KeyReportOnly, syncer.SettingsConfigMap, p.namespace, p.spoke.Name)
+			p.say(message.New(syncer.ReasonReportOnly, "With %s off in %s, namespace %q would be kept ready on spoke %q.", settings.KeyReportOnly, syncer.SettingsConfigMap, p.namespace, p.spoke.Name))
 		}
 		p.keepCopies(copiesErr)
 		return false
@@ -146,7 +149,7 @@ func (p *pass) found(ctx context.Context) bool {
 		p.provision()
 		return false
 	case gone && p.site.Namespace != nil:
-		p.say(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace)
+		p.say(message.New(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace))
 		return false
 	case p.serving():
 		p.take(ctx, p.site.Found(p.tenant.Namespace, p.demand.Hub.Settings.ProvisionNamespaceLabels, *p.claims))
@@ -188,7 +191,7 @@ func (p *pass) provision() delivery.Report {
 	p.unsure = p.unsure || report.Busy()
 	for _, problem := range report.Problems() {
 		if p.serving() && !slices.Contains(p.common, problem) {
-			p.say(problem.Reason, "Provisioning spoke %q: %s", p.spoke.Name, problem.Message)
+			p.say(problem.Prefix("Provisioning spoke %q:", p.spoke.Name))
 		}
 	}
 	return report
@@ -206,11 +209,13 @@ func (p *pass) open(ctx context.Context, report delivery.Report) {
 		}
 		switch exists, selects := p.remote.Admits(queue.Spec.ClusterQueue, p.site.Namespace); {
 		case !exists:
-			p.say(syncer.ReasonClusterQueueMissing, "Spoke %q has no ClusterQueue %q, so %s gets no runs there. Create it there, or take the spoke out of the MultiKueueConfig.",
-				p.spoke.Name, queue.Spec.ClusterQueue, queue)
+			p.say(message.New(syncer.ReasonClusterQueueMissing,
+				"Spoke %q has no ClusterQueue %q, so %s gets no runs there.", p.spoke.Name, queue.Spec.ClusterQueue, queue).
+				WithFix("Create it there, or take the spoke out of the MultiKueueConfig."))
 		case !selects:
-			p.say(syncer.ReasonNamespaceNotSelected, "On spoke %q the namespaceSelector of ClusterQueue %q does not select namespace %q. Name the labels that it needs in provision-namespace-labels.",
-				p.spoke.Name, queue.Spec.ClusterQueue, p.namespace)
+			p.say(message.New(syncer.ReasonNamespaceNotSelected,
+				"On spoke %q the namespaceSelector of ClusterQueue %q does not select namespace %q.", p.spoke.Name, queue.Spec.ClusterQueue, p.namespace).
+				WithFix("Name the labels that it needs in provision-namespace-labels."))
 		default:
 			names = append(names, queue.String())
 		}
@@ -222,12 +227,12 @@ func (p *pass) open(ctx context.Context, report delivery.Report) {
 	if !p.site.Ours() {
 		own = " The namespace was there already, so it gets no quotas, limits, network policies or RoleBindings from the hub."
 	}
-	p.say(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace, p.spoke.Name, object.Enumerate(names), own)
+	p.say(message.New(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace, p.spoke.Name, message.Enumerate(names), own))
 }
 
 // at asks for another pass at a time, unless that is zero.
 func (p *pass) at(when time.Time) {
 	if !when.IsZero() {
-		p.next = p.next.And(work.In(when.Sub(p.now)))
+		p.next = p.next.And(queue.After(when.Sub(p.now)))
 	}
 }

@@ -15,11 +15,12 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 // Keys that are not a namespace's.
@@ -47,7 +48,7 @@ type Reconciler struct {
 	courier *delivery.Courier
 	events  *hub.Recorder
 	clock   clock.PassiveClock
-	queue   *work.Queue[string]
+	queue   *queue.Queue[string]
 
 	watching sync.WaitGroup
 
@@ -75,7 +76,7 @@ type state struct {
 
 // New makes a Reconciler, which does nothing until Run is called.
 func New(tenants *hub.Tenants, s *spoke.Spoke, courier *delivery.Courier, events *hub.Recorder, clock clock.PassiveClock) *Reconciler {
-	return &Reconciler{hub: tenants, spoke: s, courier: courier, events: events, clock: clock, queue: work.NewQueue[string](), states: map[string]*state{}}
+	return &Reconciler{hub: tenants, spoke: s, courier: courier, events: events, clock: clock, queue: queue.New[string](), states: map[string]*state{}}
 }
 
 // Enqueue asks for a pass over a namespace.
@@ -113,7 +114,7 @@ func (r *Reconciler) follows(namespace string, id object.ID) bool {
 	return s.passing || planned || s.plan.Policy.Lists(id)
 }
 
-func (r *Reconciler) reconcile(ctx context.Context, key string) work.Next {
+func (r *Reconciler) reconcile(ctx context.Context, key string) queue.Result {
 	switch key {
 	case keyAll:
 		r.mu.Lock()
@@ -122,7 +123,7 @@ func (r *Reconciler) reconcile(ctx context.Context, key string) work.Next {
 		for _, namespace := range slices.Concat(known, r.hub.Candidates()) {
 			r.queue.Add(namespace)
 		}
-		return work.Next{}
+		return queue.Result{}
 	case keyFindCopies:
 		return r.findCopies()
 	case keyFindFixtures:
@@ -135,7 +136,7 @@ func (r *Reconciler) reconcile(ctx context.Context, key string) work.Next {
 	return p.next
 }
 
-func (r *Reconciler) findCopies() work.Next {
+func (r *Reconciler) findCopies() queue.Result {
 	_, err := r.spoke.ProvisionedCopies("")
 	for _, key := range r.spoke.CopyKeys() {
 		if found, _ := r.spoke.Copy(key); found != nil && found.Labels[syncer.LabelProvisioned] != "" {
@@ -145,14 +146,14 @@ func (r *Reconciler) findCopies() work.Next {
 	return spoke.Retry(err)
 }
 
-func (r *Reconciler) findFixtures(ctx context.Context) work.Next {
+func (r *Reconciler) findFixtures(ctx context.Context) queue.Result {
 	found, err := r.spoke.HasTenants(ctx)
 	if found {
 		// Filling the caches asks for a pass over each namespace.
 		_, err = r.watchSites(ctx)
 	}
-	if note, is := errors.AsType[object.Note](err); is && note.Reason == syncer.ReasonProvisionRoleMissing {
-		return work.In(surveyAgain)
+	if note, is := errors.AsType[message.Message](err); is && note.Reason == syncer.ReasonProvisionRoleMissing {
+		return queue.After(surveyAgain)
 	}
 	return spoke.Retry(err)
 }
@@ -194,7 +195,7 @@ func (r *Reconciler) end(p *pass) {
 	if p.passing = false; p.planned != nil {
 		p.plan = p.planned
 	}
-	if p.idle && p.next == (work.Next{}) {
+	if p.idle && p.next == (queue.Result{}) {
 		delete(r.states, p.namespace)
 	}
 }

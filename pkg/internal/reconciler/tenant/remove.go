@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/mirror"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/settings"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/work"
 )
 
 const (
@@ -27,7 +27,7 @@ type vacating struct {
 	// released is true if the last claim was dropped since we started.
 	released bool
 	// kept says why the namespace was not cleared at the last look, which holds until nextLook.
-	kept     []object.Note
+	kept     []message.Message
 	nextLook time.Time
 	deleting bool
 }
@@ -58,7 +58,7 @@ func (p *pass) review(ctx context.Context) {
 			live = live.Unserved()
 		}
 		if !slices.Equal(live.Askers(), p.demand.Askers()) || !slices.Equal(claims.Release(live, basis, p.now).Released, verdict.Released) {
-			err = mirror.ErrSyncing
+			err = informer.ErrSyncing
 		}
 	}
 	if err != nil {
@@ -88,7 +88,7 @@ func (p *pass) restore() provision.Claims {
 func (p *pass) confirm(ctx context.Context) (provision.Demand, provision.Basis, error) {
 	// The edit that cannot be read may be the one that was to prevent this.
 	if err := p.hub.SettingsErr(); err != nil {
-		return provision.Demand{}, provision.Basis{}, object.Notef(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
+		return provision.Demand{}, provision.Basis{}, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
 	}
 	snapshot, basis, err := p.hub.Confirm(ctx, p.namespace, p.demand.Hub)
 	if err != nil {
@@ -119,7 +119,7 @@ func (p *pass) remove(ctx context.Context) {
 		} else if !p.demand.Hub.Settings.ProvisionDeleteNamespaces {
 			rest = " The namespace stays, since " + settings.KeyProvisionDelete + " is off."
 		}
-		p.say(syncer.ReasonDeprovisioned, "The LocalQueues, RoleBindings and copies made for namespace %q are removed from spoke %q.%s", p.namespace, p.spoke.Name, rest)
+		p.say(message.New(syncer.ReasonDeprovisioned, "The LocalQueues, RoleBindings and copies made for namespace %q are removed from spoke %q.%s", p.namespace, p.spoke.Name, rest))
 	}
 	if p.site.Ours() {
 		p.vacate(ctx)
@@ -143,16 +143,16 @@ func (p *pass) vacate(ctx context.Context) {
 		why := p.whyKeep(ctx)
 		if why == "" {
 			if p.take(ctx, provision.Withdrawals(last...)) && p.deleting {
-				p.say(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.", p.namespace, p.spoke.Name)
+				p.say(message.New(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.", p.namespace, p.spoke.Name))
 			}
 			return
 		}
-		p.kept = []object.Note{object.Notef(syncer.ReasonNamespaceKept,
+		p.kept = []message.Message{message.New(syncer.ReasonNamespaceKept,
 			"Spoke %q keeps namespace %q, with its quotas, limits and network policies. %s", p.spoke.Name, p.namespace, why)}
 		p.nextLook = p.now.Add(min(max(current.ProvisionGrace, minLookAgain), maxLookAgain))
 	}
 	p.notes = append(p.notes, p.kept...)
-	p.next = p.next.And(work.In(p.nextLook.Sub(p.now)))
+	p.next = p.next.And(queue.After(p.nextLook.Sub(p.now)))
 }
 
 // whyKeep is empty only if both clusters have just shown that nothing needs the namespace.

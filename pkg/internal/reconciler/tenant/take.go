@@ -8,7 +8,7 @@ import (
 	"knative.dev/pkg/logging"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
@@ -41,8 +41,9 @@ func (p *pass) takeOne(ctx context.Context, step provision.Step) error {
 	f := step.Target()
 	if step.Verb != provision.Create || !p.now.Before(p.taken[f.String()]) {
 		if !p.wrote && p.writes.TokensAt(p.now) < 1 {
-			return object.Notef(syncer.ReasonContested, "Something on spoke %q keeps changing what is provisioned in namespace %q, so it is mended more slowly. Exempt objects with the label %s there.",
-				p.spoke.Name, p.namespace, syncer.LabelProvisioned)
+			return message.New(syncer.ReasonContested,
+				"Something on spoke %q keeps changing what is provisioned in namespace %q, so it is mended more slowly.", p.spoke.Name, p.namespace).
+				WithFix("Exempt objects with the label %s there.", syncer.LabelProvisioned)
 		}
 		delete(p.taken, f.String())
 		switch err := p.remote.Take(ctx, step); {
@@ -61,7 +62,9 @@ func (p *pass) takeOne(ctx context.Context, step provision.Step) error {
 		}
 		p.taken[f.String()] = p.now.Add(takenAgain)
 	}
-	p.say(syncer.ReasonSpokeOwnDiffers, "Spoke %q has its own %s in namespace %q, which is used as it is. Delete it there to get the hub's.", p.spoke.Name, f, p.namespace)
+	p.say(message.New(syncer.ReasonSpokeOwnDiffers,
+		"Spoke %q has its own %s in namespace %q, which is used as it is.", p.spoke.Name, f, p.namespace).
+		WithFix("Delete it there to get the hub's."))
 	p.at(p.taken[f.String()])
 	return nil
 }

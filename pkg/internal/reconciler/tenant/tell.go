@@ -9,7 +9,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 )
 
@@ -27,18 +27,16 @@ type telling struct {
 	holders []provision.Holder
 	told    []hub.Notice
 	// since says when each warning that now holds was first seen.
-	since map[object.Note]time.Time
+	since map[message.Message]time.Time
 	// restored is true while all is as we found it at the start, which was told before.
 	restored bool
 }
 
-func (p *pass) say(reason syncer.Reason, format string, args ...any) {
-	p.notes = append(p.notes, object.Notef(reason, format, args...))
-}
+func (p *pass) say(note message.Message) { p.notes = append(p.notes, note) }
 
 // report notes an error, unless it is a lost race or a cache being filled.
 func (p *pass) report(err error) {
-	if note, is := errors.AsType[object.Note](err); is && note.Reason != syncer.ReasonSpokeSyncing {
+	if note, is := errors.AsType[message.Message](err); is && note.Reason != syncer.ReasonSpokeSyncing {
 		p.notes = append(p.notes, note)
 	} else {
 		p.unsure = true
@@ -47,7 +45,7 @@ func (p *pass) report(err error) {
 
 // tell turns what is new among the pass's notes into events.
 func (p *pass) tell() {
-	since := map[object.Note]time.Time{}
+	since := map[message.Message]time.Time{}
 	own, ownWhole := p.ripe(p.notes, since)
 	common, commonWhole := p.ripe(p.common, since)
 	if p.unsure && len(since) == 0 {
@@ -77,7 +75,7 @@ func (p *pass) tell() {
 }
 
 // ripe keeps the notes that may be told now, and reports whether that is all of them.
-func (p *pass) ripe(notes []object.Note, since map[object.Note]time.Time) (ripe []object.Note, whole bool) {
+func (p *pass) ripe(notes []message.Message, since map[message.Message]time.Time) (ripe []message.Message, whole bool) {
 	whole = true
 	for _, note := range notes {
 		if !slices.Contains(goodNews, note.Reason) {
@@ -96,11 +94,11 @@ func (p *pass) ripe(notes []object.Note, since map[object.Note]time.Time) (ripe 
 	return ripe, whole
 }
 
-func (p *pass) address(notes []object.Note, holders []provision.Holder) []hub.Notice {
+func (p *pass) address(notes []message.Message, holders []provision.Holder) []hub.Notice {
 	var notices []hub.Notice
 	for _, note := range notes {
 		for _, holder := range holders {
-			if notice := (hub.Notice{About: p.hub.Reference(p.namespace, p.asked.Hub, holder), Note: note}); !slices.Contains(notices, notice) {
+			if notice := (hub.Notice{About: p.hub.Reference(p.namespace, p.asked.Hub, holder), Message: note}); !slices.Contains(notices, notice) {
 				notices = append(notices, notice)
 			}
 		}
@@ -114,6 +112,6 @@ func (p *pass) record(notices []hub.Notice) {
 		if slices.Contains(goodNews, notice.Reason) {
 			eventType = corev1.EventTypeNormal
 		}
-		p.events.Record(notice.About, eventType, notice.Note)
+		p.events.Record(notice.About, eventType, notice.Message)
 	}
 }

@@ -1,0 +1,75 @@
+// Package queue runs the passes of a reconciler over its keys.
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+)
+
+// MaxBackoff bounds the wait after a failed pass, and so how long recovery takes.
+const MaxBackoff = 10 * time.Second
+
+// Result says when a key needs another pass if nothing else happens. The zero value is never.
+type Result struct {
+	// After asks for a pass at that time or sooner.
+	After time.Duration
+	// Backoff asks for one after a wait that grows with each failure in a row, and no sooner than Floor.
+	Backoff bool
+	Floor   time.Duration
+}
+
+// And combines what two steps of a pass ask for.
+func (n Result) And(other Result) Result {
+	if n.After <= 0 || other.After > 0 && other.After < n.After {
+		n.After = other.After
+	}
+	return Result{After: n.After, Backoff: n.Backoff || other.Backoff, Floor: max(n.Floor, other.Floor)}
+}
+
+// After asks for a pass after d, or at once if that time has gone.
+func After(d time.Duration) Result { return Result{After: max(d, time.Millisecond)} }
+
+// Queue is a work queue whose workers exist only while there is work, which keeps an idle spoke cheap.
+type Queue[K comparable] struct {
+	workqueue.TypedDelayingInterface[K]
+	backoff workqueue.TypedRateLimiter[K]
+}
+
+// New makes a Queue. Run must be called, or it is never released.
+func New[K comparable]() *Queue[K] {
+	return &Queue[K]{
+		TypedDelayingInterface: workqueue.NewTypedDelayingQueue[K](),
+		backoff:                workqueue.NewTypedItemExponentialFailureRateLimiter[K](50*time.Millisecond, MaxBackoff),
+	}
+}
+
+// Run makes passes until the context ends, and returns once the last has. It does
+// not drain the queue then: a replica that has lost the lead must stop writing.
+func (q *Queue[K]) Run(ctx context.Context, workers int, pass func(context.Context, K) Result) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	context.AfterFunc(ctx, q.ShutDown)
+	slots := make(chan struct{}, workers)
+	for {
+		slots <- struct{}{}
+		key, closed := q.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		running.Go(func() {
+			defer func() { q.Done(key); <-slots }()
+			next := pass(ctx, key)
+			if next.Backoff {
+				q.AddAfter(key, max(q.backoff.When(key), next.Floor))
+			} else {
+				q.backoff.Forget(key)
+			}
+			if next.After > 0 {
+				q.AddAfter(key, next.After)
+			}
+		})
+	}
+}

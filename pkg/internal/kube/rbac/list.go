@@ -1,0 +1,76 @@
+package rbac
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+)
+
+const (
+	coordination = "coordination.k8s.io"
+	core         = ""
+	kueue        = "kueue.x-k8s.io"
+	pac          = "pipelinesascode.tekton.dev"
+	rbac         = "rbac.authorization.k8s.io"
+	tekton       = "tekton.dev"
+)
+
+// Hub lists the rights of the controller's ServiceAccount, which is in the given namespace.
+// They are exactly those that config/ grants.
+func Hub(namespace string) []Right {
+	return slices.Concat(
+		need(Delivery, "get list watch", core, "secrets"),
+		need(Delivery, "get list watch", tekton, "pipelineruns"),
+		need(Delivery, "get list watch", kueue, "workloads"),
+		need(Delivery, "list watch", kueue, "multikueueclusters"),
+		need(ConfigMaps, "get list watch", core, "configmaps"),
+		need(Accounts, "get list watch", core, "serviceaccounts"),
+		need(Policy, "get list watch", core, "namespaces"),
+		need(Policy, "get list watch", pac, "repositories"),
+		need(PreStep, "list watch", tekton, "customruns"),
+		need(PreStep, "patch", tekton, "customruns/status"),
+		need(Hold, "update", tekton, "pipelineruns/status"),
+		in(namespace, need(Hold, "list watch delete", coordination, "leases")),
+		need(Reporting, "create", core, "events"),
+		need(Reporting, "get create", syncer.GroupName, "spokes"),
+		need(Reporting, "update", syncer.GroupName, "spokes/status"),
+		in(namespace, need(Running, "get create update", coordination, "leases")),
+		hubProvision(),
+	)
+}
+
+// Spoke lists the rights of the identity in a spoke's kubeconfig, as config/spoke grants
+// them. Those for Provision are needed only once a tenant asks for it.
+func Spoke() []Right {
+	return slices.Concat(
+		need(Delivery, "get list watch create update delete", core, "secrets"),
+		need(Delivery, "get list watch", tekton, "pipelineruns"),
+		need(Delivery, "get list watch", kueue, "workloads"),
+		need(ConfigMaps, "get list watch create update delete", core, "configmaps"),
+		need(Accounts, "get list watch create update delete", core, "serviceaccounts"),
+		need(PreStep, "list watch", tekton, "customruns"),
+		need(PreStep, "patch", tekton, "customruns/status"),
+		need(Hold, "list watch", kueue, "admissionchecks"),
+		need(Hold, "patch", kueue, "admissionchecks/status workloads/status"),
+		need(Cancel, "patch", tekton, "pipelineruns"),
+		spokeProvision(),
+	)
+}
+
+func need(feature Feature, verbs, group, resources string) []Right {
+	var rights []Right
+	for resource := range strings.FieldsSeq(resources) {
+		for verb := range strings.FieldsSeq(verbs) {
+			rights = append(rights, Right{Verb: verb, Group: group, Resource: resource, Feature: feature})
+		}
+	}
+	return rights
+}
+
+func in(namespace string, rights []Right) []Right {
+	for i := range rights {
+		rights[i].Namespace = namespace
+	}
+	return rights
+}

@@ -1,0 +1,170 @@
+// Package policy reads the annotations that say what may leave the hub.
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// Layer is the policy that one Repository, one Namespace or the fleet sets.
+type Layer struct {
+	// Holder names where the annotations are, such as `Repository "app"`.
+	Holder string
+	// InData is true if the keys stand in a ConfigMap's data, without their prefix.
+	InData bool
+
+	Secrets, ConfigMaps, AllowSecrets List
+	// ForkSecrets and Clusters are nil when not set. Set and empty, they match nothing.
+	ForkSecrets, Clusters *List
+
+	Provision bool
+
+	Warnings []message.Message
+	// Doubts gives the warning for each annotation whose value cannot be read, or whose
+	// key may be mistyped. They tell a slip from a removal, so that a typo tears nothing down.
+	Doubts map[string]message.Message
+}
+
+// ParseLayer reads a holder's annotations. A value that cannot be read permits nothing.
+func ParseLayer(holder string, annotations map[string]string) Layer {
+	layer := Layer{Holder: holder}
+	for _, key := range strayKeys(annotations, LayerKeys...) {
+		layer.doubt(Nearest(key, allKeys), strayWarning(holder, key))
+	}
+	return parseLayer(layer, annotations)
+}
+
+// ParseData is ParseLayer for a ConfigMap's data. It leaves keys that are not policy to the caller.
+func ParseData(holder string, data map[string]string) Layer {
+	return parseLayer(Layer{Holder: holder, InData: true}, data)
+}
+
+func parseLayer(layer Layer, values map[string]string) Layer {
+	unreadable := func(key, effect string, err error) {
+		layer.doubt(key, unreadable(layer.spell(key)+" "+layer.place(), effect, err))
+	}
+	list := func(key string) List {
+		parsed, err := ParseList(values[layer.spell(key)])
+		if err != nil {
+			unreadable(key, "it permits nothing", err)
+		}
+		return parsed
+	}
+	narrowing := func(key string) *List {
+		if _, set := values[layer.spell(key)]; !set {
+			return nil
+		}
+		parsed := list(key)
+		return &parsed
+	}
+	layer.Secrets = list(syncer.AnnotationSecrets)
+	layer.ConfigMaps = list(syncer.AnnotationConfigMaps)
+	layer.AllowSecrets = list(syncer.AnnotationAllowSecrets)
+	layer.ForkSecrets = narrowing(syncer.AnnotationForkSecrets)
+	layer.Clusters = narrowing(syncer.AnnotationClusters)
+	if text, set := values[layer.spell(syncer.AnnotationProvision)]; set {
+		var err error
+		if layer.Provision, err = ParseBool(text); err != nil {
+			unreadable(syncer.AnnotationProvision, "it provisions nothing", err)
+		}
+	}
+	return layer
+}
+
+func (l *Layer) doubt(key string, warning message.Message) {
+	if l.Doubts == nil {
+		l.Doubts = map[string]message.Message{}
+	}
+	l.Warnings, l.Doubts[key] = append(l.Warnings, warning), warning
+}
+
+func unreadable(what, effect string, err error) message.Message {
+	return message.New(syncer.ReasonInvalidAnnotation, "%s cannot be read, so %s: %v.", what, effect, err)
+}
+
+// spell gives an annotation's key as it is typed on this holder.
+func (l Layer) spell(key string) string {
+	if l.InData {
+		return strings.TrimPrefix(key, Prefix)
+	}
+	return key
+}
+
+func (l Layer) place() string {
+	if l.InData {
+		return "in " + l.Holder
+	}
+	return "on " + l.Holder
+}
+
+// Remedy spells out the edit that adds a name to one of the layer's lists.
+func (l Layer) Remedy(key string, list List, name string) string {
+	const most = 8
+	if len(list) > most {
+		return fmt.Sprintf("add %q to %s %s", name, l.spell(key), l.place())
+	}
+	return fmt.Sprintf("set %s: %q %s", l.spell(key), strings.Join(append(slices.Clone(list), name), ", "), l.place())
+}
+
+// Policy is every layer that applies to a run, the nearest first. Lists that
+// permit add up; lists that narrow must all match.
+type Policy []Layer
+
+// Listed gives the names and globs to deliver with every run.
+func (l Layer) Listed(kind object.Kind) List {
+	switch kind {
+	case object.Secret:
+		return l.Secrets
+	case object.ConfigMap:
+		return l.ConfigMaps
+	default:
+		return nil
+	}
+}
+
+// Lists reports whether the object is to be delivered with every run.
+func (p Policy) Lists(id object.ID) bool {
+	return slices.ContainsFunc(p, func(l Layer) bool { return l.Listed(id.Kind).Matches(id.Name) })
+}
+
+// HasGlob reports whether the policy lists objects that it does not spell out.
+func (p Policy) HasGlob() bool {
+	return slices.ContainsFunc(p, func(l Layer) bool { return l.Secrets.HasGlob() || l.ConfigMaps.HasGlob() })
+}
+
+// Allows reports whether a run may ask for the Secret.
+func (p Policy) Allows(secret string) bool {
+	return slices.ContainsFunc(p, func(l Layer) bool { return l.AllowSecrets.Matches(secret) })
+}
+
+// BarsFork gives a layer that keeps the Secret from forks, if there is one.
+func (p Policy) BarsFork(secret string) (Layer, bool) {
+	return p.first(func(l Layer) bool { return l.KeepsFromFork(secret) })
+}
+
+// BarsCluster gives a layer that keeps everything from the spoke, if there is one.
+func (p Policy) BarsCluster(spoke string) (Layer, bool) {
+	return p.first(func(l Layer) bool { return l.KeepsFromCluster(spoke) })
+}
+
+// KeepsFromFork reports whether the layer keeps the Secret from forks.
+func (l Layer) KeepsFromFork(secret string) bool {
+	return l.ForkSecrets != nil && !l.ForkSecrets.Matches(secret)
+}
+
+// KeepsFromCluster reports whether the layer keeps everything from the spoke.
+func (l Layer) KeepsFromCluster(spoke string) bool {
+	return l.Clusters != nil && !l.Clusters.Matches(spoke)
+}
+
+func (p Policy) first(test func(Layer) bool) (Layer, bool) {
+	if i := slices.IndexFunc(p, test); i >= 0 {
+		return p[i], true
+	}
+	return Layer{}, false
+}

@@ -1,0 +1,168 @@
+// Package settings reads the ConfigMap config-syncer.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+)
+
+// Keys that messages point to.
+const (
+	KeyOrigin                = "origin"
+	KeyPreStepTimeout        = "pre-step-timeout"
+	KeyHoldTimeout           = "hold-timeout"
+	KeyGitAuthRequirePaC     = "git-auth-require-pac"
+	KeyGitAuthRequireMention = "git-auth-require-mention"
+	KeyAccountsRequireAllow  = "account-secrets-require-allow"
+	KeyReportOnly            = "report-only"
+	KeyProvisionDelete       = "provision-delete-namespaces"
+)
+
+// maxProblems keeps the report of a bad edit short enough for an event.
+const maxProblems = 5
+
+// Settings is one good reading of config-syncer. It is never changed once made.
+type Settings struct {
+	// Fleet is the policy for every run.
+	Fleet policy.Policy
+
+	Origin         string
+	PreStepTimeout time.Duration
+	HoldTimeout    time.Duration
+	ExpiryWarning  time.Duration
+	ForwardCancel  bool
+
+	GitAuthRequirePaC     bool
+	GitAuthRequireMention bool
+	AccountsRequireAllow  bool
+	ReportOnly            bool
+
+	ProvisionGrace            time.Duration
+	ProvisionDeleteNamespaces bool
+	ProvisionNamespaceLabels  []string
+	ProvisionClusterRoles     []string
+}
+
+// Default gives the settings of an empty or missing config-syncer.
+func Default() *Settings {
+	return &Settings{
+		Origin:         "multikueue",
+		PreStepTimeout: 5 * time.Minute,
+		HoldTimeout:    10 * time.Minute,
+		ExpiryWarning:  7 * 24 * time.Hour,
+		ForwardCancel:  true,
+		ProvisionGrace: 10 * time.Minute,
+	}
+}
+
+func (s *Settings) readers() map[string]func(string) error {
+	return map[string]func(string) error{
+		KeyOrigin:                    into(&s.Origin, parseLabelValue),
+		KeyPreStepTimeout:            into(&s.PreStepTimeout, parseDuration),
+		KeyHoldTimeout:               into(&s.HoldTimeout, parseDuration),
+		"expiry-warning":             into(&s.ExpiryWarning, parseDuration),
+		"forward-cancel":             into(&s.ForwardCancel, policy.ParseBool),
+		KeyGitAuthRequirePaC:         into(&s.GitAuthRequirePaC, policy.ParseBool),
+		KeyGitAuthRequireMention:     into(&s.GitAuthRequireMention, policy.ParseBool),
+		KeyAccountsRequireAllow:      into(&s.AccountsRequireAllow, policy.ParseBool),
+		KeyReportOnly:                into(&s.ReportOnly, policy.ParseBool),
+		"provision-grace":            into(&s.ProvisionGrace, parseDuration),
+		KeyProvisionDelete:           into(&s.ProvisionDeleteNamespaces, policy.ParseBool),
+		"provision-namespace-labels": into(&s.ProvisionNamespaceLabels, parseLabelKeys),
+		"provision-cluster-roles":    into(&s.ProvisionClusterRoles, policy.Split),
+	}
+}
+
+// Keys lists every key of config-syncer.
+func Keys() []string {
+	keys := slices.Collect(maps.Keys(Default().readers()))
+	for _, key := range policy.LayerKeys {
+		keys = append(keys, strings.TrimPrefix(key, policy.Prefix))
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// Parse reads config-syncer. An unknown key is an error, because a mistyped
+// setting that tightens would otherwise leave things open. The fleet's policy may
+// stand in the data, without the prefix, or in the ConfigMap's own annotations.
+func Parse(config *corev1.ConfigMap) (*Settings, error) {
+	s := Default()
+	readers := s.readers()
+	var problems []string
+	for _, key := range slices.Sorted(maps.Keys(config.Data)) {
+		read, known := readers[key]
+		switch {
+		case strings.HasPrefix(key, "_"): // Knative's convention for examples
+		case slices.Contains(policy.LayerKeys, policy.Prefix+key): // read below
+		case !known:
+			problems = append(problems, fmt.Sprintf("%s is not a setting. Did you mean %s?", message.Quote(key), policy.Nearest(key, Keys())))
+		default:
+			if err := read(config.Data[key]); err != nil {
+				problems = append(problems, fmt.Sprintf("%s: %v.", key, err))
+			}
+		}
+	}
+	// kubectl puts a file there that is not UTF-8, such as one that PowerShell wrote.
+	for _, key := range slices.Sorted(maps.Keys(config.BinaryData)) {
+		problems = append(problems, fmt.Sprintf("%s is under binaryData. Put it under data, as UTF-8.", message.Quote(key)))
+	}
+	holder := "ConfigMap " + message.Quote(syncer.SettingsConfigMap)
+	s.Fleet = policy.Policy{policy.ParseData(holder, config.Data), policy.ParseLayer(holder, config.Annotations)}
+	for _, layer := range s.Fleet {
+		for _, warning := range layer.Warnings {
+			problems = append(problems, warning.String())
+		}
+	}
+	if len(problems) > maxProblems {
+		problems = append(problems[:maxProblems], fmt.Sprintf("There are %d more faults.", len(problems)-maxProblems))
+	}
+	if len(problems) > 0 {
+		return nil, errors.New(strings.Join(problems, " "))
+	}
+	return s, nil
+}
+
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(policy.Trim(text)), "")))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%s is not a positive time such as 90s, 5m or 24h", message.Quote(text))
+	}
+	return d, nil
+}
+
+func parseLabelValue(text string) (string, error) {
+	value := policy.Trim(text)
+	if value == "" || len(validation.IsValidLabelValue(value)) > 0 {
+		return "", fmt.Errorf("%s is not a label's value", message.Quote(text))
+	}
+	return value, nil
+}
+
+func parseLabelKeys(text string) ([]string, error) {
+	keys, err := policy.Split(text)
+	for _, key := range keys {
+		if len(validation.IsQualifiedName(key)) > 0 {
+			return nil, fmt.Errorf("%s is not a label's key", message.Quote(key))
+		}
+	}
+	return keys, err
+}

@@ -1,0 +1,155 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+)
+
+// kueueConfigKey is the same under kustomize, Helm and the operator. The ConfigMap's name is not.
+const kueueConfigKey = "controller_manager_config.yaml"
+
+func (d *doctor) kueueConfiguration(ctx context.Context, c *check) string {
+	var newest *corev1.ConfigMap
+	err := each(ctx, d.Kube.CoreV1().ConfigMaps(d.KueueNamespace).List, func(config *corev1.ConfigMap) {
+		if strings.Contains(config.Data[kueueConfigKey], kueueconfig.GroupVersion.Group) && (newest == nil || newest.CreationTimestamp.Before(&config.CreationTimestamp)) {
+			newest = config.DeepCopy()
+		}
+	})
+	if c.failed(err, "list ConfigMaps in "+d.KueueNamespace) {
+		return ""
+	}
+	if newest == nil {
+		c.add(finding.Unchecked, "", fmt.Sprintf("No ConfigMap in namespace %q holds Kueue's configuration.", d.KueueNamespace),
+			"If Kueue runs in another namespace, set KUEUE_NAMESPACE in the controller's Deployment to that.")
+		return ""
+	}
+	where := fmt.Sprintf("ConfigMap %q in namespace %q", newest.Name, newest.Namespace)
+	var config kueueconfig.Configuration
+	if yaml.Unmarshal([]byte(newest.Data[kueueConfigKey]), &config) != nil {
+		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "Kueue's configuration in "+where+" cannot be read.", "Correct it; Kueue's log names the line.")
+		return ""
+	}
+
+	multiKueue := ptr.Deref(config.MultiKueue, kueueconfig.MultiKueue{})
+	if !slices.ContainsFunc(ptr.Deref(config.Integrations, kueueconfig.Integrations{}).ExternalFrameworks, isPipelineRun) {
+		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "Kueue does not queue PipelineRuns.",
+			"Add pipelineruns.v1.tekton.dev to integrations.externalFrameworks in "+where+", and restart Kueue.")
+	}
+	if !slices.ContainsFunc(multiKueue.ExternalFrameworks, func(f kueueconfig.MultiKueueExternalFramework) bool { return isPipelineRun(f.Name) }) {
+		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "MultiKueue does not dispatch PipelineRuns.",
+			"Add {name: PipelineRun.v1.tekton.dev} to multiKueue.externalFrameworks in "+where+", and restart Kueue.")
+	}
+	origin := cmp.Or(ptr.Deref(multiKueue.Origin, ""), kueueconfig.DefaultMultiKueueOrigin)
+	if d.settingsKnown && origin != d.settings.Origin {
+		c.add(finding.Warning, finding.ReasonOriginMismatch,
+			fmt.Sprintf("Kueue's origin is %q and the controller's is %q, so a pre-step that matches no Workload is never answered.", origin, d.settings.Origin),
+			fmt.Sprintf("Set %s: %q in ConfigMap %q.", settings.KeyOrigin, origin, syncer.SettingsConfigMap))
+	}
+	return fmt.Sprintf("It queues and dispatches PipelineRuns, with the origin %q.", origin)
+}
+
+func isPipelineRun(framework string) bool {
+	kind, ok := strings.CutSuffix(strings.ToLower(framework), ".v1.tekton.dev")
+	return ok && strings.TrimSuffix(kind, "s") == "pipelinerun"
+}
+
+// multiKueue follows the chain LocalQueue, ClusterQueue, AdmissionCheck, MultiKueueConfig, MultiKueueCluster.
+func (d *doctor) multiKueue(ctx context.Context, c *check) string {
+	client := d.Kueue.KueueV1beta2()
+	clusters, err := client.MultiKueueClusters().List(ctx, metav1.ListOptions{})
+	if c.failed(err, "list MultiKueueClusters") {
+		return ""
+	}
+	d.clusters, d.clustersKnown = clusters.Items, true
+	if len(d.clusters) == 0 {
+		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "The hub has no MultiKueueCluster.", "Create one for each spoke, as in examples/multikueue-clusters.yaml.")
+		return ""
+	}
+	spokesOfCheck, ok := d.multiKueueChecks(ctx, c)
+	if !ok {
+		return ""
+	}
+
+	spokesOfQueue := map[kueue.ClusterQueueReference][]string{}
+	err = each(ctx, client.ClusterQueues().List, func(queue *kueue.ClusterQueue) {
+		name := kueue.ClusterQueueReference(queue.Name)
+		for _, rule := range ptr.Deref(queue.Spec.AdmissionChecksStrategy, kueue.AdmissionChecksStrategy{}).AdmissionChecks {
+			if spokes, dispatches := spokesOfCheck[string(rule.Name)]; dispatches {
+				spokesOfQueue[name] = append(spokesOfQueue[name], spokes...)
+			}
+		}
+		if _, dispatches := spokesOfQueue[name]; dispatches {
+			c.inactive(queue.Status.Conditions, finding.ReasonKueueMisconfigured, "ClusterQueue", queue.Name)
+		}
+	})
+	if c.failed(err, "list ClusterQueues") {
+		return ""
+	}
+	if len(spokesOfQueue) == 0 {
+		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "No ClusterQueue has an AdmissionCheck of MultiKueue's, so no run is dispatched.",
+			"Name one in a ClusterQueue's admissionChecksStrategy, as in examples/multikueue-hub.yaml.")
+	}
+	err = each(ctx, client.LocalQueues("").List, func(queue *kueue.LocalQueue) {
+		for _, spoke := range spokesOfQueue[queue.Spec.ClusterQueue] {
+			d.queues[spoke] = append(d.queues[spoke], *queue)
+			d.dispatching.Insert(queue.Namespace)
+		}
+	})
+	c.failed(err, "list LocalQueues")
+	return fmt.Sprintf("Spokes: %d. ClusterQueues that dispatch: %d. Namespaces that use them: %d.", len(d.clusters), len(spokesOfQueue), len(d.dispatching))
+}
+
+// multiKueueChecks gives the spokes behind each AdmissionCheck of MultiKueue's.
+func (d *doctor) multiKueueChecks(ctx context.Context, c *check) (map[string][]string, bool) {
+	client := d.Kueue.KueueV1beta2()
+	configs := map[string][]string{}
+	err := each(ctx, client.MultiKueueConfigs().List, func(config *kueue.MultiKueueConfig) {
+		configs[config.Name] = config.Spec.Clusters
+		known := d.clusterNames()
+		if absent := slices.DeleteFunc(slices.Clone(config.Spec.Clusters), func(name string) bool { return slices.Contains(known, name) }); len(absent) > 0 {
+			c.add(finding.Warning, finding.ReasonKueueMisconfigured, fmt.Sprintf("MultiKueueConfig %q lists %s, for which there is no MultiKueueCluster.", config.Name, some(absent)),
+				"Create it, or take the name out of spec.clusters.")
+		}
+	})
+	if c.failed(err, "list MultiKueueConfigs") {
+		return nil, false
+	}
+	spokes := map[string][]string{}
+	err = each(ctx, client.AdmissionChecks().List, func(admission *kueue.AdmissionCheck) {
+		switch admission.Spec.ControllerName {
+		case syncer.HoldControllerName:
+			c.add(finding.Warning, finding.ReasonHoldInactive, fmt.Sprintf("AdmissionCheck %q is a hold, but on the hub, where nothing answers it.", admission.Name),
+				"Move it to the spokes, and take it out of the hub's ClusterQueues.")
+		case kueue.MultiKueueControllerName:
+			name := ptr.Deref(admission.Spec.Parameters, kueue.AdmissionCheckParametersReference{}).Name
+			if spokes[admission.Name] = configs[name]; configs[name] == nil {
+				c.add(finding.Problem, finding.ReasonKueueMisconfigured, fmt.Sprintf("AdmissionCheck %q names the MultiKueueConfig %q, which is not there.", admission.Name, name),
+					"Create it, as in examples/multikueue-clusters.yaml, or correct spec.parameters.")
+			}
+		}
+	})
+	return spokes, !c.failed(err, "list AdmissionChecks")
+}
+
+// inactive passes on Kueue's own complaint about one of its objects, if it has one.
+func (c *check) inactive(conditions []metav1.Condition, reason syncer.Reason, kind, name string) {
+	if active := meta.FindStatusCondition(conditions, kueue.MultiKueueClusterActive); active != nil && active.Status == metav1.ConditionFalse {
+		c.add(finding.Problem, reason, fmt.Sprintf("Kueue does not use %s %q; its reason is %s.", kind, name, active.Reason),
+			fmt.Sprintf("Mend what `kubectl describe %s %s` names.", strings.ToLower(kind), name))
+	}
+}

@@ -1,0 +1,131 @@
+// Package explain tells what a run gets and why, by asking the controller's own planner.
+package explain
+
+import (
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+)
+
+// Report is the answer for one run on a hub, or for all the runs in some files.
+type Report struct {
+	// Result is the gravest severity anywhere in the report.
+	Result finding.Severity `json:"result"`
+	Runs   []*Run           `json:"runs"`
+	// Findings are about the files, not any one run.
+	Findings []finding.Finding `json:"findings,omitempty"`
+}
+
+// Run is the answer for one run.
+type Run struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Source is the file and line of a run that was read from one.
+	Source     string `json:"source,omitempty"`
+	Repository string `json:"repository,omitempty"`
+	Fork       bool   `json:"fork,omitempty"`
+	// Place is nil for a run that was read from a file.
+	Place *Place `json:"place,omitempty"`
+
+	Result   finding.Severity  `json:"result"`
+	Objects  []Object          `json:"objects"`
+	Findings []finding.Finding `json:"findings,omitempty"`
+	// Events are what the controller has said about the run, oldest first.
+	Events []Event `json:"events,omitempty"`
+}
+
+// Object is one Secret, ConfigMap or ServiceAccount that a run needs.
+type Object struct {
+	object.ID
+	NamedAt string       `json:"namedAt"`
+	Verdict plan.Verdict `json:"verdict"`
+	// Blocks says whether a pre-step needs it on the spoke.
+	Blocks bool `json:"blocks"`
+	// Assumed is true if the hub's object was not seen, and was taken to be there.
+	Assumed bool `json:"assumed,omitempty"`
+	// OnSpoke is empty if the run has no spoke, or that was not read.
+	OnSpoke delivery.State `json:"onSpoke,omitempty"`
+	// Finding is nil if there is nothing more to say.
+	Finding *finding.Finding `json:"finding,omitempty"`
+}
+
+func newReport(runs []*Run, findings []finding.Finding) *Report {
+	report := &Report{Result: finding.Worst(findings), Runs: runs, Findings: findings}
+	for _, run := range runs {
+		run.Result = finding.Worst(run.AllFindings())
+		report.Result = finding.Worse(report.Result, run.Result)
+	}
+	return report
+}
+
+// AllFindings gives those about the run's objects, then the rest.
+func (r *Run) AllFindings() []finding.Finding {
+	var all []finding.Finding
+	for _, o := range r.Objects {
+		if o.Finding != nil {
+			all = append(all, *o.Finding)
+		}
+	}
+	return append(all, r.Findings...)
+}
+
+// AllFindings gives those of every run, then those about the files.
+func (r *Report) AllFindings() []finding.Finding {
+	var all []finding.Finding
+	for _, run := range r.Runs {
+		all = append(all, run.AllFindings()...)
+	}
+	return append(all, r.Findings...)
+}
+
+func fromNote(severity finding.Severity, note message.Message) finding.Finding {
+	return finding.Finding{Severity: severity, Reason: note.Reason, Message: note.String()}
+}
+
+func (r *Run) add(severity finding.Severity, reason syncer.Reason, message, fix string) {
+	r.Findings = append(r.Findings, finding.Finding{Severity: severity, Reason: reason, Message: message, Fix: fix})
+}
+
+func (r *Run) addNotes(severity finding.Severity, notes ...message.Message) {
+	for _, note := range notes {
+		r.Findings = append(r.Findings, fromNote(severity, note))
+	}
+}
+
+// knowledge is how much of the hub a plan was made from.
+type knowledge struct {
+	// wholePolicy is false if some layer was not seen, which might permit more.
+	wholePolicy bool
+	seen        func(object.ID) bool
+}
+
+// addPlan gives one Object for each item, in the plan's order, as if the spoke had nothing of its own.
+func (r *Run) addPlan(p *plan.Plan, known knowledge) {
+	r.addNotes(finding.Problem, p.Refusals...)
+	r.addNotes(finding.Warning, p.Warnings...)
+	r.addNotes(finding.OK, p.Remarks...)
+	r.Objects = make([]Object, len(p.Items))
+	for i, item := range p.Items {
+		r.Objects[i] = Object{ID: item.ID, NamedAt: item.Where, Verdict: item.Verdict, Blocks: item.Blocks, Assumed: !known.seen(item.ID)}
+		// Nearly every run has the account "default", which needs no remark.
+		if item.Verdict != plan.Deliver && item.Note.Reason != syncer.ReasonSpokeOwn {
+			r.Objects[i].Finding = new(fromNote(known.severityOf(item), item.Note))
+		}
+	}
+}
+
+func (k knowledge) severityOf(item plan.Item) finding.Severity {
+	switch {
+	case item.Verdict == plan.Skip:
+		return finding.OK
+	case !item.Blocks:
+		return finding.Warning
+	case !k.wholePolicy && item.Note.Reason == syncer.ReasonNotAllowed:
+		return finding.Unchecked
+	default:
+		return finding.Problem
+	}
+}

@@ -1,0 +1,199 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
+	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
+)
+
+// maxRuns is the most PipelineRuns that the files may hold.
+const maxRuns = 256
+
+// FileOptions says what files leave open.
+type FileOptions struct {
+	// Namespace is for documents that name none.
+	Namespace string
+	// Repository picks one of several in the files.
+	Repository string
+	// Spoke, if set, is checked against the policy's `clusters`.
+	Spoke string
+	// Fork plans for a pull request from a fork.
+	Fork bool
+	// Params are values for placeholders.
+	Params map[string]string
+}
+
+// Files explains every PipelineRun in the files, with no cluster. The other documents stand
+// for the hub, and an object that is not among them is taken to be there.
+func Files(ctx context.Context, files []manifest.File, options FileOptions) (*Report, error) {
+	// The Repository gives values to placeholders, so the first reading is only to find it.
+	values := map[string]string{paramGitAuth: gitAuthStandIn}
+	maps.Copy(values, options.Params)
+	set, err := manifest.Read(ctx, files, values)
+	if err != nil {
+		return nil, err
+	}
+	repo, err := pickRepository(set, options.Repository)
+	if err != nil {
+		return nil, err
+	}
+	if repo != nil {
+		options.Namespace = cmp.Or(repo.Namespace, options.Namespace)
+	}
+	options.Namespace = cmp.Or(options.Namespace, onlyNamespace(set), metav1.NamespaceDefault)
+	known := paramsOf(repo, options.Namespace)
+	maps.Copy(known, values)
+	if set, err = manifest.Read(ctx, files, known); err != nil {
+		return nil, err
+	}
+
+	switch count := len(manifest.All[*pipelinev1.PipelineRun](set)); {
+	case count == 0:
+		return nil, errors.New(strings.Join(append([]string{"the files hold no PipelineRun: give one with -f."}, set.Ignored[:min(len(set.Ignored), 3)]...), " "))
+	case count > maxRuns:
+		return nil, fmt.Errorf("the files hold %d PipelineRuns, and the limit is %d: give fewer at once", count, maxRuns)
+	}
+	f := &fileHub{Set: set, FileOptions: options, repo: repo, gitAuth: known[paramGitAuth]}
+	var runs []*Run
+	for _, document := range set.Documents {
+		if pr, ok := document.Object.(*pipelinev1.PipelineRun); ok {
+			run := f.explain(pr)
+			run.Source = document.Source
+			runs = append(runs, run)
+		}
+	}
+	return newReport(runs, f.findings()), nil
+}
+
+// pickRepository gives nil if the files have none.
+func pickRepository(set *manifest.Set, name string) (*pacv1alpha1.Repository, error) {
+	repos := manifest.All[*pacv1alpha1.Repository](set)
+	// A run that was fetched from a hub says which is its own.
+	if runs := manifest.All[*pipelinev1.PipelineRun](set); name == "" && len(repos) > 1 && len(runs) == 1 {
+		name = runs[0].Annotations[keys.Repository]
+	}
+	if name != "" {
+		repos = slices.DeleteFunc(repos, func(repo *pacv1alpha1.Repository) bool { return repo.Name != name })
+	}
+	switch {
+	case len(repos) == 1:
+		return repos[0], nil
+	case name != "":
+		return nil, fmt.Errorf("the files hold %d Repositories named %s: give exactly one", len(repos), message.Quote(name))
+	case len(repos) > 1:
+		return nil, fmt.Errorf("the files hold %d Repositories: say which the runs belong to with --repository", len(repos))
+	}
+	return nil, nil
+}
+
+// paramsOf gives the values that Pipelines-as-Code has for placeholders whatever the event.
+func paramsOf(repo *pacv1alpha1.Repository, namespace string) map[string]string {
+	values := map[string]string{paramNamespace: namespace}
+	if repo == nil {
+		return values
+	}
+	params := ptr.Deref(repo.Spec.Params, nil)
+	for _, param := range params {
+		if param.Value != "" {
+			values[param.Name] = param.Value
+		}
+	}
+	for _, param := range params {
+		if param.Filter != "" {
+			delete(values, param.Name)
+		}
+	}
+	return values
+}
+
+func (f *fileHub) explain(pr *pipelinev1.PipelineRun) *Run {
+	// A Repository's runs are made in its namespace, whatever they say.
+	if f.repo != nil || pr.Namespace == "" || manifest.HasPlaceholder(pr.Namespace) {
+		pr.Namespace = f.Namespace
+	}
+	r := &Run{Namespace: pr.Namespace, Name: manifest.Restore(cmp.Or(pr.Name, pr.GenerateName))}
+	r.dropPlaceholderRequests(pr)
+	byPaC := f.repo != nil || f.isTemplate(pr)
+	var absent []string
+	if byPaC {
+		absent = f.actAsPaC(pr)
+	} else if ref := pr.Spec.PipelineRef; ref != nil && ref.Resolver == "" {
+		if pipeline, found := named[*pipelinev1.Pipeline](f.Set, ref.Name); found {
+			pr.Status.PipelineSpec = &pipeline.Spec
+		}
+	}
+
+	run := plan.RunOf(pr)
+	run.Fork = run.Fork || f.Fork
+	found := cmp.Or(run.Resolved, &run.Spec)
+	r.dropPlaceholderNames(found)
+	if len(absent) > 0 {
+		found.Needs = slices.DeleteFunc(found.Needs, func(need string) bool { return slices.Contains(absent, need) })
+		r.add(finding.OK, syncer.ReasonNotInspected, "Pipelines-as-Code will put these into the run, and the files lack them: "+message.Enumerate(absent)+
+			". To have them inspected, add their files with -f.", "")
+	}
+	snapshot, seen := f.snapshot(r, run, byPaC)
+	if r.Fork = run.Fork; f.repo != nil {
+		r.Repository = f.repo.Name
+	}
+	r.addPlan(plan.For(snapshot, run, found.Requests, f.Spoke), knowledge{wholePolicy: f.repo != nil || !byPaC && f.hasNamespace(run.Namespace), seen: seen})
+	r.checkPreSteps(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec))
+	r.restorePlaceholders()
+	return r
+}
+
+const giveParam = "Give the placeholder a value with --param NAME=VALUE."
+
+// dropPlaceholderRequests takes out of the run's annotations the names that the planner would call invalid only for want of a value.
+func (r *Run) dropPlaceholderRequests(pr *pipelinev1.PipelineRun) {
+	for _, key := range []string{syncer.AnnotationSecrets, syncer.AnnotationConfigMaps} {
+		if !manifest.HasPlaceholder(pr.Annotations[key]) {
+			continue
+		}
+		if names, err := policy.Split(pr.Annotations[key]); err == nil {
+			r.add(finding.Unchecked, syncer.ReasonNameUnknown, "A name in "+key+" on the PipelineRun holds a placeholder.", giveParam)
+			pr.Annotations[key] = strings.Join(slices.DeleteFunc(names, manifest.HasPlaceholder), ",")
+		}
+	}
+}
+
+// dropPlaceholderNames keeps the planner from warning of names that the hub will know.
+func (r *Run) dropPlaceholderNames(found *refs.Found) {
+	found.Unknown = slices.DeleteFunc(found.Unknown, func(unknown refs.Unknown) bool {
+		if !manifest.HasPlaceholder(unknown.Expression) {
+			return false
+		}
+		r.add(finding.Unchecked, syncer.ReasonNameUnknown, fmt.Sprintf("The %s at %s is named %s.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression)), giveParam)
+		return true
+	})
+}
+
+func (r *Run) restorePlaceholders() {
+	for i := range r.Findings {
+		r.Findings[i].Message, r.Findings[i].Fix = manifest.Restore(r.Findings[i].Message), manifest.Restore(r.Findings[i].Fix)
+	}
+	for i := range r.Objects {
+		o := &r.Objects[i]
+		if o.NamedAt = manifest.Restore(o.NamedAt); o.Finding != nil {
+			o.Finding.Message = manifest.Restore(o.Finding.Message)
+		}
+	}
+}

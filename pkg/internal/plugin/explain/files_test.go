@@ -1,0 +1,154 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
+)
+
+const preStep = "{name: sync, taskRef: {apiVersion: syncer.tekton.dev/v1alpha1, kind: SecretSync}}"
+
+func document(apiVersion, kind, metadata, rest string) string {
+	return fmt.Sprintf("---\napiVersion: %s\nkind: %s\nmetadata: {%s}\n%s\n", apiVersion, kind, metadata, rest)
+}
+
+func pacRun(annotations, spec string) string {
+	return document("tekton.dev/v1", "PipelineRun", "name: r, annotations: {pipelinesascode.tekton.dev/on-event: push, "+annotations+"}", "spec: {"+spec+" }")
+}
+
+func mounting(secret string) string {
+	return pacRun("", "pipelineSpec: {}, workspaces: [{name: w, secret: {secretName: "+secret+" } } ]")
+}
+
+func repository(name, annotations, spec string) string {
+	return document("pipelinesascode.tekton.dev/v1alpha1", "Repository", "name: "+name+", namespace: team, annotations: {"+annotations+"}", "spec: {"+spec+"}")
+}
+
+func explainText(t *testing.T, text string, options FileOptions) (*Report, error) {
+	return Files(t.Context(), []manifest.File{{Name: "f.yaml", Data: []byte(text)}}, options)
+}
+
+func TestFiles(t *testing.T) {
+	const gitAuth = gitAuthStandIn + " Deliver"
+	open := repository("app", "syncer.tekton.dev/allow-secrets: 'push-*'", "")
+	task := document("tekton.dev/v1beta1", "Task", "name: sign", "spec: {volumes: [{name: v, secret: {secretName: push-key}}]}")
+	pipeline := document("tekton.dev/v1", "Pipeline", "name: p", "spec: {tasks: [{name: a, taskRef: {name: sign}}]}")
+	for name, tc := range map[string]struct {
+		text    string
+		options FileOptions
+		secrets []string
+		result  finding.Severity
+		says    string
+		saysNot string
+	}{
+		"git-auth needs no permission": {text: mounting("{{ git_auth_secret }}"), secrets: []string{gitAuth}, result: finding.OK},
+		"permitted":                    {text: mounting("push-a") + open, secrets: []string{gitAuth, "push-a Deliver"}, result: finding.OK},
+		"not permitted": {text: mounting("prod") + open, secrets: []string{gitAuth, "prod Refuse"}, result: finding.Problem,
+			says: `set syncer.tekton.dev/allow-secrets: "push-*, prod" on Repository "app"`},
+		"no Repository is no verdict": {text: mounting("prod"), secrets: []string{gitAuth, "prod Refuse"}, result: finding.Unchecked, says: `"prod" on the Repository`},
+		"permitted by the Namespace": {text: mounting("prod") + open + document("v1", "Namespace", "name: team, annotations: {syncer.tekton.dev/secrets: prod}", ""),
+			secrets: []string{gitAuth, "prod Deliver"}, result: finding.OK},
+		"permitted by the fleet": {text: mounting("prod") + open + document("v1", "ConfigMap", "name: config-syncer, namespace: syncer-service", "data: {allow-secrets: prod}"),
+			secrets: []string{gitAuth, "prod Deliver"}, result: finding.OK},
+		"bad settings": {text: mounting("push-a") + open + document("v1", "ConfigMap", "name: config-syncer", "data: {report-onli: 'true'}"),
+			secrets: []string{gitAuth, "push-a Deliver"}, result: finding.Problem, says: "Did you mean report-only"},
+		"denied": {text: mounting("push-a") + open + document("v1", "Secret", "name: push-a, annotations: {syncer.tekton.dev/deny: 'true'}", ""),
+			secrets: []string{gitAuth, "push-a Refuse"}, result: finding.Problem, says: "Denied"},
+		"a Secret in another namespace is another": {text: mounting("push-a") + open + document("v1", "Secret", "name: push-a, namespace: x, annotations: {syncer.tekton.dev/deny: 'true'}", ""),
+			secrets: []string{gitAuth, "push-a Deliver"}, result: finding.OK},
+		"linked on the account": {text: pacRun("", "pipelineSpec: {}, taskRunTemplate: {serviceAccountName: b}") + document("v1", "ServiceAccount", "name: b", "secrets: [{name: pull}]"),
+			secrets: []string{gitAuth, "pull Deliver"}, result: finding.OK},
+		"fork": {text: mounting("push-a") + repository("app", "syncer.tekton.dev/allow-secrets: '*', syncer.tekton.dev/fork-secrets: ''", ""), options: FileOptions{Fork: true},
+			secrets: []string{gitAuth, "push-a Refuse"}, result: finding.Problem, says: "ForkNotAllowed"},
+		"barred spoke": {text: mounting("{{ git_auth_secret }}") + repository("app", "syncer.tekton.dev/clusters: 'eu-*'", ""), options: FileOptions{Spoke: "us-1"},
+			secrets: []string{gitAuthStandIn + " Refuse"}, result: finding.Problem, says: "ClusterNotAllowed"},
+		"one of two Repositories": {text: mounting("push-a") + open + repository("other", "", ""), options: FileOptions{Repository: "other"},
+			secrets: []string{gitAuth, "push-a Refuse"}, result: finding.Problem, says: `Repository "other"`},
+		"placeholder in a name": {text: mounting("push-{{ repo_name }}") + open, secrets: []string{gitAuth}, result: finding.Unchecked,
+			says: `"push-{{ repo_name }}". Give the placeholder a value with --param`},
+		"placeholder in a request": {text: pacRun(`syncer.tekton.dev/secrets: "push-a, {{ env }}"`, "pipelineSpec: {}") + open,
+			secrets: []string{gitAuth, "push-a Deliver"}, result: finding.Unchecked, saysNot: "InvalidRequest"},
+		"placeholder from --param": {text: mounting("push-{{ env }}") + open, options: FileOptions{Params: map[string]string{"env": "a"}},
+			secrets: []string{gitAuth, "push-a Deliver"}, result: finding.OK},
+		"placeholders from the Repository": {text: mounting("{{ env }}-{{ target_namespace }}") + repository("app", "syncer.tekton.dev/secrets: qa-team", "params: [{name: env, value: qa}]"),
+			secrets: []string{gitAuth, "qa-team Deliver"}, result: finding.OK},
+		"a filtered param depends on the event": {text: mounting("{{ env }}") + repository("app", "", "params: [{name: env, value: qa, filter: 'true'}]"),
+			secrets: []string{gitAuth}, result: finding.Unchecked},
+		"Pipeline and Task are written in": {text: pacRun("", "pipelineRef: {name: p}") + pipeline + task + open, secrets: []string{gitAuth, "push-key Deliver"}, result: finding.OK},
+		"a Task that PaC fetches is not the spoke's to have": {text: pacRun("", "pipelineRef: {name: p}") + pipeline + open, secrets: []string{gitAuth}, result: finding.OK,
+			says: `the files lack them: Task "sign"`, saysNot: "spoke must have"},
+		"without PaC it is": {text: document("tekton.dev/v1", "PipelineRun", "name: r", "spec: {pipelineRef: {name: p}}") + pipeline, result: finding.OK,
+			says: `never copied: Pipeline "p", Task "sign"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			report, err := explainText(t, tc.text, tc.options)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var secrets []string
+			for _, o := range report.Runs[0].Objects {
+				if o.Kind == object.Secret {
+					secrets = append(secrets, o.Name+" "+string(o.Verdict))
+				}
+			}
+			said := fmt.Sprint(report.AllFindings())
+			if diff := cmp.Diff(tc.secrets, secrets); diff != "" || report.Result != tc.result {
+				t.Errorf("result %s, want %s; findings %s; Secrets (-want +got):\n%s", report.Result, tc.result, said, diff)
+			}
+			if !strings.Contains(said, tc.says) || tc.saysNot != "" && strings.Contains(said, tc.saysNot) {
+				t.Errorf("findings %s, want %q and not %q", said, tc.says, tc.saysNot)
+			}
+		})
+	}
+}
+
+func TestFilesThatLeaveTheQuestionOpenAreRefused(t *testing.T) {
+	for want, text := range map[string]string{
+		"hold no PipelineRun":       repository("a", "", ""),
+		`has no kind "Pipelinerun"`: document("tekton.dev/v1", "Pipelinerun", "", ""),
+		"with --repository":         mounting("a") + repository("a", "", "") + repository("b", "", ""),
+		"the limit is 256":          strings.Repeat(mounting("a"), maxRuns+1),
+	} {
+		if _, err := explainText(t, text, FileOptions{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error = %v, want %q", err, want)
+		}
+	}
+}
+
+func TestPreStepsThatGainNothing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		spec string
+		want []string
+	}{
+		"no pre-step":        {spec: "tasks: [{name: a}]"},
+		"all wait":           {spec: "tasks: [" + preStep + ", {name: a, runAfter: [sync]}, {name: b, runAfter: [a]}], finally: [{name: z}]"},
+		"waits for a result": {spec: "tasks: [" + preStep + ", {name: a, params: [{name: p, value: $(tasks.sync.results.cluster)}]}]"},
+		"only the first task is named": {spec: "tasks: [" + preStep + ", {name: a}, {name: b, runAfter: [a]}]",
+			want: []string{`PreStepNotAwaited Task "a" does not wait for the pre-step "sync", so it may start before its copies arrive. Give it runAfter: [sync].`}},
+		"wrong way round":     {spec: "tasks: [{name: a}, " + strings.Replace(preStep, "sync,", "sync, runAfter: [a],", 1) + "]", want: []string{"turn that order round"}},
+		"under finally":       {spec: "tasks: [{name: a}], finally: [" + preStep + "]", want: []string{"is under finally"}},
+		"mistyped param":      {spec: "tasks: [" + strings.Replace(preStep, "sync,", "sync, params: [{name: secret, value: [a]}],", 1) + "]", want: []string{"Problem InvalidRequest \"secret\" is not a param"}},
+		"variable in a param": {spec: "params: [{name: p, default: a}], tasks: [" + strings.Replace(preStep, "sync,", "sync, params: [{name: configmaps, value: [b, $(params.p)]}],", 1) + "]"},
+		"wrong kind":          {spec: "tasks: [" + strings.Replace(preStep, "SecretSync", "SecretsSync", 1) + "]", want: []string{"PreStepMisspelt"}},
+		"wrong version":       {spec: "tasks: [" + strings.Replace(preStep, "v1alpha1", "v1", 1) + "]", want: []string{"PreStepMisspelt"}},
+		"no apiVersion":       {spec: "tasks: [{name: sync, taskRef: {kind: SecretSync}}]", want: []string{"PreStepMisspelt"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			report, err := explainText(t, pacRun("", "pipelineSpec: {"+tc.spec+"}"), FileOptions{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := slices.DeleteFunc(report.AllFindings(), func(f finding.Finding) bool { return f.Severity == finding.OK })
+			if !slices.EqualFunc(got, tc.want, func(f finding.Finding, want string) bool { return strings.Contains(fmt.Sprint(f), want) }) {
+				t.Errorf("findings = %v, want %q", got, tc.want)
+			}
+		})
+	}
+}

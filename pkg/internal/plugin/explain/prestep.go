@@ -1,0 +1,94 @@
+package explain
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
+)
+
+func isPreStep(task pipelinev1.PipelineTask) bool { return refs.IsPreStep(&task) }
+
+// checkPreSteps finds the ways in which a pipeline has a pre-step and gains nothing by it.
+func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
+	if spec == nil {
+		return
+	}
+	for _, task := range slices.Concat(spec.Tasks, spec.Finally) {
+		if isPreStep(task) {
+			_, err := customrun.Requests(customRunOf(&task))
+			r.addInvalid(err)
+		} else if apiVersion, kind := refs.TypeOf(&task); strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName) {
+			r.add(finding.Problem, finding.ReasonPreStepMisspelt,
+				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.", message.Quote(task.Name), message.Quote(apiVersion), message.Quote(kind)),
+				fmt.Sprintf("Write taskRef: {apiVersion: %s, kind: %s}.", syncer.PreStepAPIVersion, syncer.PreStepKind))
+		}
+	}
+	if first := slices.IndexFunc(spec.Tasks, isPreStep); first >= 0 {
+		r.checkFirstTasks(spec.Tasks, spec.Tasks[first].Name)
+	} else if last := slices.IndexFunc(spec.Finally, isPreStep); last >= 0 {
+		r.add(finding.Warning, finding.ReasonPreStepNotAwaited,
+			fmt.Sprintf("The pre-step %s is under finally, so no task waits for it.", message.Quote(spec.Finally[last].Name)),
+			"Move it under tasks, and name it in the runAfter of each first task.")
+	}
+}
+
+// customRunOf gives what Tekton will make of a pre-step, less the values that hold variables.
+func customRunOf(task *pipelinev1.PipelineTask) *pipelinev1beta1.CustomRun {
+	run := &pipelinev1beta1.CustomRun{}
+	if task.TaskSpec != nil {
+		run.Spec.CustomSpec = &pipelinev1beta1.EmbeddedCustomRunSpec{Spec: task.TaskSpec.Spec}
+	}
+	for _, param := range task.Params {
+		values := slices.DeleteFunc(append([]string{param.Value.StringVal}, param.Value.ArrayVal...), func(value string) bool { return strings.Contains(value, "$(") })
+		run.Spec.Params = append(run.Spec.Params, pipelinev1beta1.Param{
+			Name: param.Name, Value: pipelinev1beta1.ParamValue{Type: pipelinev1beta1.ParamType(param.Value.Type), ArrayVal: values}})
+	}
+	return run
+}
+
+// addInvalid takes the controller's complaint about a pre-step's params, if there is one and it is new.
+func (r *Run) addInvalid(err error) {
+	if note, invalid := errors.AsType[message.Message](err); invalid && !slices.Contains(r.Findings, fromNote(finding.Problem, note)) {
+		r.addNotes(finding.Problem, note)
+	}
+}
+
+// checkFirstTasks need look only at tasks that wait for nothing: all the others wait for one of those, or for a pre-step.
+func (r *Run) checkFirstTasks(tasks []pipelinev1.PipelineTask, preStep string) {
+	before := awaitedBy(preStep, tasks)
+	for _, task := range tasks {
+		if isPreStep(task) || len(task.Deps()) > 0 {
+			continue
+		}
+		fix := fmt.Sprintf("Give it runAfter: [%s].", message.Shorten(preStep, 80))
+		if before[task.Name] {
+			fix = "The pre-step waits for it. If it mounts anything from the hub, turn that order round."
+		}
+		r.add(finding.Warning, finding.ReasonPreStepNotAwaited,
+			fmt.Sprintf("Task %s does not wait for the pre-step %s, so it may start before its copies arrive.", message.Quote(task.Name), message.Quote(preStep)), fix)
+	}
+}
+
+// awaitedBy gives the tasks that one waits for, directly or not.
+func awaitedBy(name string, tasks []pipelinev1.PipelineTask) map[string]bool {
+	deps := pipelinev1.PipelineTaskList(tasks).Deps()
+	awaited := map[string]bool{}
+	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
+		for _, dep := range deps[queue[0]] {
+			if !awaited[dep] {
+				awaited[dep], queue = true, append(queue, dep)
+			}
+		}
+	}
+	return awaited
+}
