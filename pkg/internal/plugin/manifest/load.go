@@ -10,39 +10,47 @@ import (
 	"strings"
 )
 
-var extensions = []string{".yaml", ".yml", ".json"}
+const (
+	// MaxBytes is the most that all the files together may hold. A cluster stores no object over 1.5 MiB.
+	MaxBytes = 4 << 20
+	// maxExpanded is the most with aliases written out, when each value counts nodeSize more than its text.
+	maxExpanded, nodeSize = 4 * MaxBytes, 16
+	maxDepth              = 100
+)
 
-// Load reads files, the YAML and JSON files under directories, and for "-" standard input.
-// It stops reading at MaxBytes.
-func Load(paths []string, stdin io.Reader) ([]File, error) {
-	l := &loader{left: MaxBytes, seen: map[string]bool{}}
-	for _, path := range paths {
-		var err error
-		if path == "-" {
+// File is one input.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Load reads files, the YAML and JSON files under directories, and for "-" standard input. It stops at MaxBytes.
+func Load(paths []string, stdin io.Reader) (_ []File, err error) {
+	l := &loader{seen: map[string]bool{}}
+	for i := 0; err == nil && i < len(paths); i++ {
+		if paths[i] == "-" {
 			err = l.read("stdin", stdin)
 		} else {
-			err = l.walk(path)
-		}
-		if err != nil {
-			return nil, err
+			err = l.walk(paths[i])
 		}
 	}
-	return l.files, nil
+	return l.files, err
 }
 
 type loader struct {
 	files []File
-	left  int
+	size  int
 	seen  map[string]bool
 }
 
 // walk descends, as Pipelines-as-Code does in .tekton.
 func (l *loader) walk(root string) error {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return l.open(root)
+		return l.open(filepath.Clean(root))
 	}
 	return fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !slices.Contains(extensions, strings.ToLower(filepath.Ext(path))) {
+		extension := strings.ToLower(filepath.Ext(path))
+		if err != nil || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
 			return err
 		}
 		return l.open(filepath.Join(root, path))
@@ -50,7 +58,7 @@ func (l *loader) walk(root string) error {
 }
 
 func (l *loader) open(path string) error {
-	if path = filepath.Clean(path); l.seen[path] {
+	if l.seen[path] {
 		return nil
 	}
 	l.seen[path] = true
@@ -63,13 +71,10 @@ func (l *loader) open(path string) error {
 }
 
 func (l *loader) read(name string, from io.Reader) error {
-	data, err := io.ReadAll(io.LimitReader(from, int64(l.left)+1))
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if l.left -= len(data); l.left < 0 {
+	data, err := io.ReadAll(io.LimitReader(from, int64(MaxBytes-l.size)+1))
+	l.files, l.size = append(l.files, File{Name: name, Data: data}), l.size+len(data)
+	if l.size > MaxBytes {
 		return fmt.Errorf("%s: the input passes the limit of %d MiB: give fewer or smaller files", name, MaxBytes>>20)
 	}
-	l.files = append(l.files, File{Name: name, Data: data})
-	return nil
+	return err
 }

@@ -3,41 +3,45 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode"
-	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
-	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	pac "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
-	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	tektonscheme "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/scheme"
-	yamlv2 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kubescheme "k8s.io/client-go/kubernetes/scheme"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/pkg/apis"
+	sigsjson "sigs.k8s.io/json"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
-// File is one input.
-type File struct {
-	Name string
-	Data []byte
+var (
+	scheme = runtime.NewScheme()
+	// kinds are those that a plan depends on.
+	kinds = sets.New("PipelineRun", "Pipeline", "Task", "Repository", "Namespace", "ServiceAccount", "ConfigMap", "Secret")
+)
+
+func init() {
+	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), tektonscheme.AddToScheme(scheme), pac.AddToScheme(scheme)))
 }
 
 // Document is one object in a file.
 type Document struct {
 	// Source is the file and line, such as "push.yaml:12".
 	Source string
-	// Object is a v1 PipelineRun, Pipeline or Task, a Repository, or a Namespace, ServiceAccount,
-	// ConfigMap or Secret. A Secret's values are dropped unread.
+	// Object is of one of the kinds, and if it is Tekton's in v1. A Secret's values are dropped.
 	Object metav1.Object
 }
 
@@ -46,148 +50,131 @@ type Set struct {
 	Documents []Document
 	// Ignored tells of fields and documents that look like mistakes.
 	Ignored []string
+	// Unfilled names the placeholders that had no value.
+	Unfilled sets.Set[string]
+}
+
+type reader struct {
+	Set
+	values       map[string]string
+	warned       map[string]bool
+	file         string
+	documentLine int
+	// size counts all that was read, with aliases written out.
+	size int
 }
 
 // Read reads YAML or JSON. Pipelines-as-Code's placeholders take the given values, and
 // those with none become stand-ins: see HasPlaceholder. No error quotes a value in a file.
-func Read(ctx context.Context, files []File, values map[string]string) (*Set, error) {
-	set := &Set{}
-	scale := &scale{}
-	for _, file := range files {
-		text, err := toUTF8(file.Data)
-		if err == nil {
-			text, err = fillPlaceholders(unescapeJSON(text), values)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file.Name, err)
-		}
-		if err := set.read(ctx, file.Name, text, scale); err != nil {
-			return nil, err
-		}
+func Read(ctx context.Context, files []File, values map[string]string) (_ *Set, err error) {
+	r := &reader{Set: Set{Unfilled: sets.New[string]()}, values: values, warned: map[string]bool{}}
+	for i := 0; err == nil && i < len(files); i++ {
+		err = r.read(ctx, files[i])
 	}
-	return set, nil
+	return &r.Set, err
 }
 
-// read parses twice. Version 3 of the parser knows lines. Version 2 is the one in kubectl
-// and Pipelines-as-Code, to which `yes` is true and the later of two keys wins.
-func (s *Set) read(ctx context.Context, name string, text []byte, scale *scale) error {
-	nodes, values := yaml.NewDecoder(bytes.NewReader(text)), yamlv2.NewDecoder(bytes.NewReader(text))
-	for {
+func (r *reader) read(ctx context.Context, file File) error {
+	r.file = file.Name
+	text, err := r.toYAML(file.Data)
+	for parser := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
 		var document yaml.Node
-		if err := nodes.Decode(&document); errors.Is(err, io.EOF) {
+		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: %w", name, syntaxError(err, text))
+			return fmt.Errorf("%s: %s", r.file, syntaxError(err, text))
 		}
-		t := tree{file: name, node: document.Content[0]}
-		if err := scale.weigh(t.node, 0); err != nil {
-			return fmt.Errorf("%s: %w", t.source(), err)
-		}
-		repeated, err := t.repeatedKeys(t.node)
-		if err != nil {
-			return err
-		}
-		if err := values.Decode(&t.value); err != nil {
-			return fmt.Errorf("%s: %w", t.source(), syntaxError(err, nil))
-		}
-		s.Ignored = append(s.Ignored, repeated...)
-		t.value = withStringKeys(t.value)
-		if err := s.add(ctx, t); err != nil {
-			return err
+		var root *node
+		r.documentLine = document.Line
+		if root, err = r.expand(document.Content[0], 0); err == nil {
+			err = r.add(ctx, root)
 		}
 	}
+	return err
 }
 
-func (s *Set) add(ctx context.Context, t tree) error {
-	if t.value == nil {
-		return nil
-	}
-	fields, ok := t.value.(map[string]any)
-	if !ok {
-		return fmt.Errorf("%s: this is not a Kubernetes object: a document must have apiVersion, kind and metadata at its top", t.source())
-	}
-	apiVersion, _ := fields["apiVersion"].(string)
-	kind, _ := fields["kind"].(string)
-	if items, ok := fields["items"].([]any); ok && strings.HasSuffix(kind, "List") {
-		for i, item := range items {
-			if err := s.add(ctx, tree{file: t.file, node: t.nodeAt([]any{"items", i}), value: item}); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-
+func (r *reader) add(ctx context.Context, n *node) (err error) {
+	fields, isMapping := n.value.(map[string]*node)
+	apiVersion, kind := field[string](fields, "apiVersion"), field[string](fields, "kind")
 	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
-	typed, upgraded := newObject(gvk)
-	if typed == nil {
-		s.passOver(t, gvk)
-		return nil
-	}
-	// A cluster does not take a status from a file, and no plan depends on a Secret's values.
-	delete(fields, "status")
-	if kind == "Secret" {
-		delete(fields, "data")
-		delete(fields, "stringData")
-	}
-	unknown, err := t.decode(typed)
-	if err != nil {
-		return err
-	}
-	if kind == "Secret" && len(unknown) > 0 {
-		// A value that has slipped out of its place looks like a field's name.
-		unknown = []string{t.source() + ": the Secret has an unknown field, which has no effect. Check its spelling and indentation."}
-	}
-	s.Ignored = append(s.Ignored, unknown...)
-	if upgraded != nil {
-		if err := typed.(apis.Convertible).ConvertTo(ctx, upgraded.(apis.Convertible)); err != nil {
-			return fmt.Errorf("%s: Tekton cannot convert this %s to v1: %w", t.source(), kind, err)
+	// Other kinds and other projects' objects often share a file with ours, and get no warning.
+	ours := scheme.IsGroupRegistered(gvk.Group) || kind == "PipelineRun" || kind == "Repository"
+	switch items := field[[]*node](fields, "items"); {
+	case n.value == nil:
+	case !isMapping:
+		return r.errorf(n.line, "this is not a Kubernetes object, which has apiVersion, kind and metadata at its top")
+	case items != nil && strings.HasSuffix(kind, "List"):
+		for i := 0; err == nil && i < len(items); i++ {
+			err = r.add(ctx, items[i])
 		}
-		typed = upgraded
+	case gvk.Kind == "" || gvk.Version == "":
+		r.warnf(n.line, "the document has no apiVersion or no kind, and was skipped. Give it both.")
+	case ours && !scheme.Recognizes(gvk):
+		r.warnf(n.line, "%s has no kind %s, so the document was skipped. Correct its apiVersion or kind.",
+			message.Quote(apiVersion), message.Quote(kind))
+	case ours && kinds.Has(kind):
+		// A cluster does not take a status from a file, and no plan depends on a Secret's values.
+		delete(fields, "status")
+		if kind == "Secret" {
+			delete(fields, "data")
+			delete(fields, "stringData")
+		}
+		return r.addObject(ctx, n, gvk)
 	}
-	s.Documents = append(s.Documents, Document{Source: t.source(), Object: typed})
+	return err
+}
+
+// field gives the zero value for a field that is absent or of another type.
+func field[T any](fields map[string]*node, key string) (value T) {
+	if n := fields[key]; n != nil {
+		value, _ = n.value.(T)
+	}
+	return value
+}
+
+func (r *reader) addObject(ctx context.Context, n *node, gvk schema.GroupVersionKind) error {
+	var typed runtime.Object
+	var unknown []error
+	fits := func(value any) bool {
+		typed, _ = scheme.New(gvk)
+		data, err := json.Marshal(value)
+		if err == nil {
+			unknown, err = sigsjson.UnmarshalStrict(data, typed, sigsjson.DisallowUnknownFields)
+		}
+		return err == nil
+	}
+	if !fits(n) {
+		if err := r.locate(n, "", fits); err != nil || !fits(n) {
+			return cmp.Or(err, r.errorf(n.line, "the document does not fit its kind"))
+		}
+	}
+	if gvk.Kind == "Secret" && len(unknown) > 0 {
+		// A value that has slipped out of its place looks like a field's name.
+		unknown = []error{errors.New("an unknown field of the Secret")}
+	}
+	for _, err := range unknown {
+		r.warnf(n.line, "%s has no effect. Check its spelling and indentation.", message.Shorten(err.Error(), 300))
+	}
+	v1, err := scheme.New(pipelinev1.SchemeGroupVersion.WithKind(gvk.Kind))
+	if err == nil && gvk.Version != pipelinev1.SchemeGroupVersion.Version {
+		if err := typed.(apis.Convertible).ConvertTo(ctx, v1.(apis.Convertible)); err != nil {
+			return r.errorf(n.line, "Tekton cannot convert this %s to v1: %v", gvk.Kind, err)
+		}
+		typed = v1
+	}
+	r.Documents = append(r.Documents, Document{Source: fmt.Sprint(r.file, ":", n.line), Object: typed.(metav1.Object)})
 	return nil
 }
 
-// passOver is silent about other kinds and other projects' objects, which often share a file with ours.
-func (s *Set) passOver(t tree, gvk schema.GroupVersionKind) {
-	known := kubescheme.Scheme.Recognizes(gvk) || tektonscheme.Scheme.Recognizes(gvk)
-	ours := gvk.Group == "" || gvk.Group == pipeline.GroupName || gvk.Group == pipelinesascode.GroupName || gvk.Kind == "PipelineRun" || gvk.Kind == "Repository"
-	switch {
-	case gvk.Kind == "" || gvk.Version == "":
-		s.Ignored = append(s.Ignored, t.source()+": the document has no apiVersion or no kind, and was passed over. Give it both.")
-	case ours && !known:
-		s.Ignored = append(s.Ignored, fmt.Sprintf("%s: %s has no kind %s, so the document was passed over. Correct its apiVersion or kind.",
-			t.source(), message.Quote(gvk.GroupVersion().String()), message.Quote(gvk.Kind)))
-	}
+func (r *reader) errorf(line int, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %s", r.file, line, fmt.Sprintf(format, args...))
 }
 
-// newObject gives what to decode a kind into and, for an old version, what to convert that to.
-func newObject(gvk schema.GroupVersionKind) (typed, upgraded metav1.Object) {
-	switch gvk {
-	case pipelinev1.SchemeGroupVersion.WithKind("PipelineRun"):
-		return &pipelinev1.PipelineRun{}, nil
-	case pipelinev1.SchemeGroupVersion.WithKind("Pipeline"):
-		return &pipelinev1.Pipeline{}, nil
-	case pipelinev1.SchemeGroupVersion.WithKind("Task"):
-		return &pipelinev1.Task{}, nil
-	case pipelinev1beta1.SchemeGroupVersion.WithKind("PipelineRun"):
-		return &pipelinev1beta1.PipelineRun{}, &pipelinev1.PipelineRun{} //nolint:staticcheck // People still write it.
-	case pipelinev1beta1.SchemeGroupVersion.WithKind("Pipeline"):
-		return &pipelinev1beta1.Pipeline{}, &pipelinev1.Pipeline{} //nolint:staticcheck // People still write it.
-	case pipelinev1beta1.SchemeGroupVersion.WithKind("Task"):
-		return &pipelinev1beta1.Task{}, &pipelinev1.Task{} //nolint:staticcheck // People still write it.
-	case pacv1alpha1.SchemeGroupVersion.WithKind("Repository"):
-		return &pacv1alpha1.Repository{}, nil
-	case corev1.SchemeGroupVersion.WithKind("Namespace"):
-		return &corev1.Namespace{}, nil
-	case corev1.SchemeGroupVersion.WithKind("ServiceAccount"):
-		return &corev1.ServiceAccount{}, nil
-	case corev1.SchemeGroupVersion.WithKind("ConfigMap"):
-		return &corev1.ConfigMap{}, nil
-	case corev1.SchemeGroupVersion.WithKind("Secret"):
-		return &corev1.Secret{}, nil
+// warnf says a thing once, however many aliases lead to it.
+func (r *reader) warnf(line int, format string, args ...any) {
+	if warning := r.errorf(line, format, args...).Error(); !r.warned[warning] {
+		r.Ignored, r.warned[warning] = append(r.Ignored, warning), true
 	}
-	return nil, nil
 }
 
 // All gives the objects of one type, in the order of the files.

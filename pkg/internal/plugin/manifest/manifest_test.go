@@ -10,6 +10,7 @@ import (
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -91,6 +92,24 @@ func TestNameThatLooksLikeADateStaysAsWritten(t *testing.T) {
 	}
 }
 
+// sigs.k8s.io/yaml is what kubectl and Pipelines-as-Code read with.
+func TestValuesAreThoseThatKubectlReads(t *testing.T) {
+	for _, value := range []string{
+		"yes", "No", "on", "OFF", "y", "yEs", `"yes"`, "!!str yes", "~", "007", "0x1f", "0o7", "1_000", "1e3", "1:30", "2024-01-02",
+		"2024-01-02T03:04:05Z", "!!binary aGk=", "!mine text", "<<", "{on: 1, 2: b, 1.5: c}", "{a: 1, a: 2}", "{'<<': {a: 1}}",
+		"{a: 1, <<: {a: 2}}", "{<<: {a: 2}, a: 1}", "{<<: [{a: 1}, {a: 2, b: 2}]}", "[&k key, {*k : 1}]",
+	} {
+		text := head + "spec: {pipelineSpec: {tasks: [{taskSpec: {spec: {v: " + value + " }}}]}}"
+		var want pipelinev1.PipelineRun
+		if err := yaml.Unmarshal([]byte(text), &want); err != nil {
+			t.Fatalf("%s: %v", value, err)
+		}
+		if got, _ := onlyRun(t, text); !cmp.Equal(&want, got) {
+			t.Errorf("%s (-want +got):\n%s", value, cmp.Diff(&want, got))
+		}
+	}
+}
+
 func TestJSONsEscapes(t *testing.T) {
 	if run, _ := onlyRun(t, `{"apiVersion": "tekton.dev\/v1", "kind": "PipelineRun", "metadata": {"name": "\ud83d\uDE00 \\ud83d\\ude00 \u00e9"}}`); run.Name != `😀 \ud83d\ude00 é` {
 		t.Errorf("name = %q", run.Name)
@@ -106,11 +125,12 @@ func TestPlaceholderWithNoValueFitsAnyField(t *testing.T) {
 	}
 }
 
-func TestLikelyMistakesAreToldOf(t *testing.T) {
+func TestLikelyMistakesAreWarnings(t *testing.T) {
 	for want, text := range map[string]string{
 		`f.yaml:1: unknown field "spec.workspaces[0].secret.name"`:       strings.Replace(plain, "secretName", "name", 1),
 		`f.yaml:11: the key "secretName" has no effect, since line 13`:   plain + "        secretName: other\n",
 		`f.yaml:14: "tekton.dev/v1" has no kind "Pipelinerun"`:           plain + "---\napiVersion: tekton.dev/v1\nkind: Pipelinerun\n",
+		`f.yaml:15: the key "k" has no effect`:                           plain + "status:\n  b:\n  - &a {k: 1, k: 2}\n  - *a\n",
 		`f.yaml:14: "v1" has no kind "Secrets"`:                          plain + "---\napiVersion: v1\nkind: Secrets\n",
 		`f.yaml:14: "pac.tekton.dev/v1" has no kind "Repository"`:        plain + "---\napiVersion: pac.tekton.dev/v1\nkind: Repository\n",
 		"f.yaml:14: the document has no apiVersion or no kind, and was ": plain + "---\nmetadata: {name: x}\n",
@@ -121,26 +141,33 @@ func TestLikelyMistakesAreToldOf(t *testing.T) {
 	}
 }
 
-func TestErrorsNameTheCause(t *testing.T) {
+func TestErrorsGiveTheirLine(t *testing.T) {
 	laughs := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
 	for _, n := range "12345678" {
 		laughs += "a" + string(n) + ": &a" + string(n) + " [" + strings.Repeat("*a"+string(n-1)+", ", 10) + "]\n"
 	}
 	for _, tc := range []struct{ text, want string }{
-		{strings.Replace(plain, "  name: build", "\tname: build", 1), "line 4: found character that cannot start any token: indent with plain spaces"},
+		{strings.Replace(plain, "  name: build", "\tname: build", 1), "line 4: found character that cannot start any token"},
 		{strings.Replace(plain, "token", "123", 1), "f.yaml:11: spec.workspaces[0].secret.secretName must be text"},
 		{strings.Replace(plain, "true", `"true"`, 1), "f.yaml:12: spec.workspaces[0].secret.optional must be true or false"},
 		{strings.Replace(plain, "- name", "  name", 1), "spec.workspaces must be a list"},
 		{plain + "  timeouts: {pipeline: soon}\n", "spec.timeouts.pipeline must be a time"},
 		{plain + plain, "f.yaml:14: the document already has a kind, at line 2: put ---"},
-		{"# caf\xe9\n" + plain, "line 1 is not UTF-8"},
-		{"```yaml\n" + plain + "```\n", "line 1 is a Markdown fence"},
-		{strings.Replace(plain, "apiVersion: ", "apiVersion:\u00a0", 1), "line 1 has a no-break space"},
-		{plain + "<<<<<<< HEAD\na: b\n", "line 13 is a mark of a merge conflict"},
-		{"// mine\n{\n\"a\": 1}", "line 1 starts with //"},
+		{"# caf\xe9\n" + plain, "line 1: this is not UTF-8"},
+		{plain + "a: b\x00\n", "line 13: this is not UTF-8"},
+		{"```yaml\n" + plain + "```\n", "f.yaml: line 1: found character"},
+		{strings.Replace(plain, "apiVersion: ", "apiVersion:\u00a0", 1), "line 2: mapping values are not allowed"},
+		{plain + "<<<<<<< HEAD\na: b\n", "line 13: could not find expected"},
+		{"// mine\n{\n\"a\": 1}", "line 3: mapping values"},
 		{"just some words\n", "not a Kubernetes object"},
-		{"a: *b\n", "an alias names no anchor"},
-		{head + "metadata: &m {}\n---\n" + head + "metadata: *m\n", "earlier in the same document"},
+		{"a: 1\nb: *c\n", "line 2: an alias names no anchor"},
+		{"a: 1\nb: !!int x\n", "f.yaml:2: the value does not fit its tag"},
+		{"a: 1\n<<: [x]\n", "f.yaml:2: << takes a mapping"},
+		{"a: 1\n[b]: c\n", "f.yaml:2: a key must be text"},
+		{strings.Replace(plain, "token", "no", 1), "f.yaml:11: spec.workspaces[0].secret.secretName must be text"},
+		{strings.Replace(plain, "token", ".nan", 1), "f.yaml:11: spec.workspaces[0].secret.secretName must be text"},
+		{"kind: List\nitems:\n- {}\n- apiVersion: v1\n  kind: Secret\n  type: 1\n", "f.yaml:6: type must be text"},
+		{head + "metadata: &m {}\n---\n" + head + "metadata: *m\n", "f.yaml:7: an alias names no anchor earlier in the same document"},
 		{"a: &a [*a]\n", "nested more than 100 deep"},
 		{"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "nested more than 100 deep"},
 		{laughs, "limit of 16 MiB"},

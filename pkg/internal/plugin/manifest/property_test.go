@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -68,6 +69,7 @@ func TestRunsComeBackHoweverTheyAreSaved(t *testing.T) {
 func TestDamagedFilesNeverShowASecretsValue(t *testing.T) {
 	const value = "hunter2hunter2"
 	const whole = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\nstringData:\n  password: " + value + "\ndata: {key: " + value + "}\n---\n" + plain
+	located := regexp.MustCompile(`^f.yaml:( line )?\d+: `)
 	refused := 0
 	for seed := range uint64(3000) {
 		random := rand.New(rand.NewPCG(seed, 2))
@@ -83,8 +85,8 @@ func TestDamagedFilesNeverShowASecretsValue(t *testing.T) {
 		set, err := read(t, text)
 		said := fmt.Sprint(err)
 		if err != nil {
-			if refused++; !strings.HasPrefix(said, "f.yaml") {
-				t.Fatalf("seed %d: the error does not name the file: %s", seed, said)
+			if refused++; !located.MatchString(said) {
+				t.Fatalf("seed %d: the error does not name the file and line: %s", seed, said)
 			}
 		} else {
 			said = fmt.Sprint(set.Ignored)

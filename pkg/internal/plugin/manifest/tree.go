@@ -2,183 +2,128 @@ package manifest
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	sigsjson "sigs.k8s.io/json"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
-// tree is one document as maps, lists and scalars. The node knows their lines.
-type tree struct {
-	file  string
-	node  *yaml.Node
+// node is a YAML value with its line. The value is a scalar, a []*node or a map[string]*node.
+type node struct {
+	line  int
 	value any
 }
 
-// A path holds the keys (strings) and indexes (ints) that lead to a value.
-type path = []any
+func (n *node) MarshalJSON() ([]byte, error) { return json.Marshal(n.value) }
 
-func (t tree) source() string { return fmt.Sprintf("%s:%d", t.file, t.node.Line) }
-
-// nodeAt goes as far along the path as the document spells it out. It does not enter aliases.
-func (t tree) nodeAt(at path) *yaml.Node {
-	node := t.node
-	for _, step := range at {
-		next := -1
-		for i, child := range node.Content {
-			if node.Kind == yaml.SequenceNode && step == i {
-				next = i
-			} else if node.Kind == yaml.MappingNode && i%2 == 0 && step == child.Value {
-				next = i + 1
-			}
-		}
-		if next < 0 {
-			break
-		}
-		node = node.Content[next]
-	}
-	return node
-}
-
-// repeatedKeys tells of the keys that a mapping has twice. Pipelines-as-Code takes the later in silence.
-func (t tree) repeatedKeys(node *yaml.Node) (repeated []string, err error) {
-	lines := map[string]int{}
-	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 0 && child.Kind == yaml.ScalarNode && child.Value != "<<" {
-			switch earlier, seen := lines[child.Value]; {
-			case seen && node == t.node && child.Value == "kind":
-				return nil, fmt.Errorf("%s:%d: the document already has a kind, at line %d: put --- between two documents", t.file, child.Line, earlier)
-			case seen:
-				repeated = append(repeated, fmt.Sprintf("%s:%d: the key %s has no effect, since line %d has it again. Remove one.", t.file, earlier, message.Quote(child.Value), child.Line))
-			}
-			lines[child.Value] = child.Line
-		}
-		below, _ := t.repeatedKeys(child)
-		repeated = append(repeated, below...)
-	}
-	return repeated, nil
-}
-
-// withStringKeys makes YAML's maps, whose keys may be numbers, fit for JSON.
-func withStringKeys(value any) any {
-	switch v := value.(type) {
-	case map[any]any:
-		fields := make(map[string]any, len(v))
-		for key, field := range v {
-			fields[fmt.Sprint(key)] = withStringKeys(field)
-		}
-		return fields
-	case []any:
-		for i, item := range v {
-			v[i] = withStringKeys(item)
-		}
-	}
-	return value
-}
-
-// decode fills typed as the API server would, and tells of the fields that it does not know.
-func (t tree) decode(typed any) (unknown []string, err error) {
-	// The decoders of times and quantities do not say where they failed, so mend asks about one part at a time.
-	try := func(value any) error {
-		_, err := unmarshal(value, reflect.New(reflect.TypeOf(typed).Elem()).Interface())
-		return err
-	}
-	value, err := t.mend(nil, t.value, try)
-	if err != nil {
-		return nil, err
-	}
-	strict, err := unmarshal(value, typed)
-	if err != nil {
-		return nil, fmt.Errorf("%s: the document does not fit its kind: check it with `kubectl apply --dry-run=server`", t.source())
-	}
-	for _, problem := range strict {
-		unknown = append(unknown, fmt.Sprintf("%s: %s has no effect. Check its spelling and indentation.", t.source(), message.Shorten(problem.Error(), 300)))
-	}
-	return unknown, nil
-}
-
-func unmarshal(value, into any) (strict []error, err error) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	return sigsjson.UnmarshalStrict(data, into, sigsjson.DisallowUnknownFields)
-}
-
-// mend drops the placeholders that stand where no text can, such as for a timeout, and
-// blames the first other value that does not decode. try decodes a document with only that value.
-func (t tree) mend(at path, value any, try func(any) error) (any, error) {
-	err := try(value)
-	if err == nil {
-		return value, nil
-	}
-	switch v := value.(type) {
-	case string:
-		if HasPlaceholder(v) {
-			return nil, nil
-		}
-	case map[string]any:
-		if try(map[string]any{}) != nil {
-			break
-		}
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			if v[key], err = t.mend(append(at, key), v[key], func(field any) error { return try(map[string]any{key: field}) }); err != nil {
-				return nil, err
-			}
-		}
-		return v, nil
-	case []any:
-		if try([]any{}) != nil {
-			break
-		}
-		for i := range v {
-			if v[i], err = t.mend(append(at, i), v[i], func(item any) error { return try([]any{item}) }); err != nil {
-				return nil, err
-			}
-		}
-		return v, nil
-	}
-	return nil, fmt.Errorf("%s:%d: %s %s", t.file, t.nodeAt(at).Line, spell(at), complaint(try, err))
-}
-
-func spell(at path) string {
-	var spelt strings.Builder
-	for _, step := range at {
-		if key, ok := step.(string); ok && !strings.ContainsAny(key, "./") {
-			spelt.WriteString("." + key)
-		} else {
-			fmt.Fprintf(&spelt, "[%v]", step)
-		}
-	}
-	return message.Shorten(strings.TrimPrefix(spelt.String(), "."), 300)
-}
-
-// complaint finds what a field takes by offering it samples.
-func complaint(try func(any) error, err error) string {
-	var unsupported *json.UnsupportedValueError
+// expand writes out aliases and merges. The limits end it soon, even for an anchor that holds its own alias.
+func (r *reader) expand(from *yaml.Node, depth int) (n *node, err error) {
+	r.size += nodeSize + len(from.Value)
 	switch {
-	case try("text") == nil, errors.As(err, &unsupported):
-		return "must be text, and a cluster would reject it: put it in quotes"
-	case try([]any{}) == nil:
-		return `must be a list: start each item with "- "`
-	case try(map[string]any{}) == nil:
-		return "must be a mapping: check the indentation under it"
-	case try(true) == nil:
-		return "must be true or false, with no quotes"
-	case try("1h") == nil:
-		return "must be a time such as 1h30m"
-	case try("1Gi") == nil:
-		return "must be a quantity such as 500m or 1Gi"
-	case try(1) == nil:
-		return "must be a whole number, with no quotes"
-	default:
-		return "has a value that the field cannot take: see `kubectl explain`"
+	case r.size > maxExpanded:
+		return nil, r.errorf(from.Line, "with aliases written out the files pass the limit of %d MiB", maxExpanded>>20)
+	case depth > maxDepth:
+		return nil, r.errorf(from.Line, "the document is nested more than %d deep", maxDepth)
+	case from.Alias != nil && from.Alias.Line < r.documentLine:
+		return nil, r.errorf(from.Line, noAnchor)
+	case from.Alias != nil:
+		return r.expand(from.Alias, depth+1)
+	case from.Kind == yaml.ScalarNode:
+		return r.scalar(from)
 	}
+	children := make([]*node, len(from.Content))
+	for i, child := range from.Content {
+		if children[i], err = r.expand(child, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	if from.Kind == yaml.MappingNode {
+		return r.mapping(from, children, depth)
+	}
+	return &node{from.Line, children}, nil
+}
+
+// scalar reads YAML 1.1, as kubectl and Pipelines-as-Code do: `yes` is true, and a date is text.
+func (r *reader) scalar(from *yaml.Node) (*node, error) {
+	n := &node{from.Line, from.Value}
+	if truth := false; from.Tag == "!!str" && from.Style == 0 && len(from.Value) <= 3 && from.Decode(&truth) == nil {
+		n.value = truth
+	} else if from.Tag != "!!str" && from.Tag != "!!timestamp" && from.Decode(&n.value) != nil {
+		return nil, r.errorf(n.line, "the value does not fit its tag")
+	}
+	return n, nil
+}
+
+// mapping pairs keys with values. The later of two keys wins, as in kubectl and Pipelines-as-Code.
+func (r *reader) mapping(from *yaml.Node, children []*node, depth int) (*node, error) {
+	fields, lines := map[string]*node{}, map[string]int{}
+	for i := 0; i < len(children); i += 2 {
+		key, line, value := fmt.Sprint(children[i].value), children[i].line, children[i+1]
+		switch {
+		case len(from.Content[i].Content) > 0:
+			return nil, r.errorf(line, "a key must be text")
+		case from.Content[i].Tag == "!!merge":
+			if !merge(fields, value) {
+				return nil, r.errorf(line, "<< takes a mapping or a list of mappings")
+			}
+			continue
+		case lines[key] > 0 && key == "kind" && depth == 0:
+			return nil, r.errorf(line, "the document already has a kind, at line %d: put --- between two", lines[key])
+		case lines[key] > 0:
+			r.warnf(lines[key], "the key %s has no effect, since line %d has it again. Remove one.", message.Quote(key), line)
+		}
+		fields[key], lines[key] = value, line
+	}
+	return &node{from.Line, fields}, nil
+}
+
+func merge(into map[string]*node, from *node) bool {
+	fields, ok := from.value.(map[string]*node)
+	maps.Copy(into, fields)
+	list, isList := from.value.([]*node)
+	for _, item := range slices.Backward(list) {
+		isList = isList && merge(into, item)
+	}
+	return ok || isList
+}
+
+type sample struct {
+	value any
+	name  string
+}
+
+// samples are one value of each type that a field can have.
+var samples = []sample{
+	{"text", "text: put it in quotes"}, {[]any{}, "a list"}, {struct{}{}, "a mapping"},
+	{true, "true or false, with no quotes"}, {"1h", "a time such as 1h30m"}, {"1Gi", "a quantity such as 500m or 1Gi"},
+	{1, "a whole number, with no quotes"}, {nil, "as `kubectl explain` describes it"},
+}
+
+// locate finds the first value that does not decode, since the decoder has no lines. On the way it drops the
+// placeholders that stand where no text can, such as for a timeout. fits decodes a document with only that value.
+func (r *reader) locate(n *node, path string, fits func(any) bool) (err error) {
+	fields, isMapping := n.value.(map[string]*node)
+	items, isList := n.value.([]*node)
+	switch text, _ := n.value.(string); {
+	case isMapping && fits(struct{}{}):
+		for keys := slices.Sorted(maps.Keys(fields)); err == nil && len(keys) > 0; keys = keys[1:] {
+			key := message.Shorten(keys[0], 80)
+			err = r.locate(fields[keys[0]], path+"."+key, func(v any) bool { return fits(map[string]any{key: v}) })
+		}
+	case isList && fits([]any{}):
+		for i := 0; err == nil && i < len(items); i++ {
+			err = r.locate(items[i], fmt.Sprintf("%s[%d]", path, i), func(v any) bool { return fits([]any{v}) })
+		}
+	case fits(n.value):
+	case HasPlaceholder(text):
+		n.value = nil
+	default:
+		want := samples[slices.IndexFunc(samples, func(s sample) bool { return s.value == nil || fits(s.value) })]
+		err = r.errorf(n.line, "%s must be %s", message.Shorten(strings.TrimPrefix(path, "."), 300), want.name)
+	}
+	return err
 }
