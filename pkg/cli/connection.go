@@ -33,11 +33,13 @@ func (c *connection) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.kubeconfig, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file for the hub")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	names.Timeout.Default, names.Timeout.Description = hubTimeout.String(), "How long to wait for one answer from the hub; 0 waits for ever"
+	names.Timeout.Default = hubTimeout.String()
+	names.Timeout.Description = "How long to wait for one answer from the hub; 0 waits for ever"
 	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
 
 	flags.StringVar(&c.identity.SystemNamespace, "syncer-namespace", install.DefaultNamespace, "The controller's namespace")
-	flags.StringVar(&c.identity.KueueNamespace, "kueue-namespace", "", "Where the spokes' kubeconfigs are (default: the controller's KUEUE_NAMESPACE)")
+	flags.StringVar(&c.identity.KueueNamespace, "kueue-namespace", "",
+		"Where the spokes' kubeconfigs are (default: the controller's KUEUE_NAMESPACE)")
 	flags.StringVar(&c.identity.Name, "hub-name", "", "The hub's name on its copies (default: as the controller works it out)")
 	flags.DurationVar(&c.spokeTimeout, "spoke-timeout", spoke.RequestTimeout, "How long to wait for one spoke")
 }
@@ -82,7 +84,8 @@ func (c *connection) contexts(bySpoke map[string]string) (map[string]*rest.Confi
 			return nil, fmt.Errorf("--spoke-context names no context for %q: write SPOKE=CONTEXT", name)
 		}
 		var err error
-		if configs[name], err = c.load(&clientcmd.ConfigOverrides{CurrentContext: kubeContext}).ClientConfig(); err != nil {
+		configs[name], err = c.load(&clientcmd.ConfigOverrides{CurrentContext: kubeContext}).ClientConfig()
+		if err != nil {
 			return nil, fmt.Errorf("--spoke-context: %w", err)
 		}
 	}

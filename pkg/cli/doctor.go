@@ -17,7 +17,7 @@ type doctorReport struct {
 func (s *invocation) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor [SPOKE...]",
-		Short: "Check the hub and each spoke, and say how to mend what is wrong",
+		Short: "Check the hub and each spoke, and say how to fix what is wrong",
 		Long: `Check the hub with your credentials, and each spoke with the controller's: versions, CRDs,
 Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to check only those.`,
 		Example: `  kubectl syncer doctor
@@ -27,7 +27,8 @@ Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to che
 			if err != nil {
 				return err
 			}
-			findings, err := doctor.Check(command.Context(), in, doctor.Options{Spokes: spokes, SpokeTimeout: s.spokeTimeout, Now: time.Now()})
+			options := doctor.Options{Spokes: spokes, SpokeTimeout: s.spokeTimeout, Now: time.Now()}
+			findings, err := doctor.Check(command.Context(), in, options)
 			if err != nil {
 				return err
 			}
@@ -36,7 +37,8 @@ Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to che
 				found[f.Severity]++
 			}
 			s.conclude(found)
-			return s.format.write(command.OutOrStdout(), doctorReport{Result: found.worst(), Findings: findings}, func(p *page) {
+			report := doctorReport{Result: found.worst(), Findings: findings}
+			return s.format.write(command.OutOrStdout(), report, func(p *page) {
 				printDoctor(p, findings)
 				p.line("%s", found)
 			})

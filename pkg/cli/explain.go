@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +60,8 @@ hub's verdict, and its state on the spoke. With -f no cluster is asked: the file
 	flags.StringVar(&f.files.Repository, "repository", "", "With -f: the runs' Repository, if the files hold several")
 	flags.StringVar(&f.files.Spoke, "spoke", "", "With -f: the spoke to plan for (default: any that the policy permits)")
 	flags.BoolVar(&f.files.Fork, "fork", false, "With -f: plan for a pull request from a fork")
-	flags.StringToStringVar(&f.spokeContexts, "spoke-context", nil, "With RUN: SPOKE=CONTEXT, to read that spoke through a context of your kubeconfig")
+	flags.StringToStringVar(&f.spokeContexts, "spoke-context", nil,
+		"With RUN: SPOKE=CONTEXT, to read that spoke through a context of your kubeconfig")
 	return command
 }
 
@@ -97,7 +99,8 @@ func (s *invocation) explainRun(command *cobra.Command, f explainFlags, name str
 	}
 	// As `kubectl get -o name` prints it.
 	if kind, rest, ok := strings.Cut(name, "/"); ok {
-		if kind, _, _ = strings.Cut(strings.ToLower(kind), "."); !strings.Contains(" pr prs pipelinerun pipelineruns ", " "+kind+" ") {
+		kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+		if !slices.Contains([]string{"pr", "prs", "pipelinerun", "pipelineruns"}, kind) {
 			return nil, fmt.Errorf("%q is not a PipelineRun's name: for a file use -f, and for a namespace -n", name)
 		}
 		name = rest
@@ -110,7 +113,8 @@ func (s *invocation) explainRun(command *cobra.Command, f explainFlags, name str
 	if err != nil {
 		return nil, err
 	}
-	return explain.Live(command.Context(), in, explain.LiveOptions{Namespace: namespace, Name: name, SpokeTimeout: s.spokeTimeout, OwnAccess: own})
+	options := explain.LiveOptions{Namespace: namespace, Name: name, SpokeTimeout: s.spokeTimeout, OwnAccess: own}
+	return explain.Live(command.Context(), in, options)
 }
 
 func printReport(p *page, report *explain.Report) {
@@ -157,20 +161,20 @@ func printObjects(p *page, objects []explain.Object) {
 		return
 	}
 	onSpoke := objects[0].OnSpoke != ""
-	row := func(kind, name, verdict, blocks, state, where string) {
+	row := func(kind, name, verdict, required, state, where string) {
 		if onSpoke {
-			p.row("  "+kind, name, verdict, blocks, state, where)
+			p.row("  "+kind, name, verdict, required, state, where)
 		} else {
-			p.row("  "+kind, name, verdict, blocks, where)
+			p.row("  "+kind, name, verdict, required, where)
 		}
 	}
-	row("KIND", "NAME", "VERDICT", "BLOCKS", "ON SPOKE", "NAMED AT")
+	row("KIND", "NAME", "VERDICT", "REQUIRED", "ON SPOKE", "NAMED AT")
 	for _, o := range objects {
-		blocks := "no"
+		required := "no"
 		if o.Blocks {
-			blocks = "yes"
+			required = "yes"
 		}
-		row(string(o.Kind), o.Name, string(o.Verdict), blocks, string(o.OnSpoke), o.NamedAt)
+		row(string(o.Kind), o.Name, string(o.Verdict), required, string(o.OnSpoke), o.NamedAt)
 	}
 	p.gap()
 }

@@ -27,12 +27,11 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	switch *f = format(strings.ToLower(value)); *f {
-	case formatText, formatJSON:
-		return nil
-	default:
+	*f = format(strings.ToLower(value))
+	if *f != formatText && *f != formatJSON {
 		return errors.New("use text or json")
 	}
+	return nil
 }
 
 // write prints the value, or in the text format what the function puts on a page.

@@ -35,11 +35,6 @@ func onlyNamespace(set *manifest.Set) string {
 	return ""
 }
 
-func (f *fileHub) hasNamespace(name string) bool {
-	_, found := named[*corev1.Namespace](f.Set, name)
-	return found
-}
-
 func (f *fileHub) settings() (*settings.Settings, error) {
 	config, found := named[*corev1.ConfigMap](f.Set, syncer.SettingsConfigMap)
 	if !found {
@@ -55,9 +50,10 @@ func (f *fileHub) findings() []finding.Finding {
 	var findings []finding.Finding
 	for i, ignored := range f.Ignored[:min(len(f.Ignored), most+1)] {
 		if i == most {
-			ignored = fmt.Sprintf("There are %d more such.", len(f.Ignored)-most)
+			ignored = fmt.Sprintf("There are %d more like these.", len(f.Ignored)-most)
 		}
-		findings = append(findings, finding.Finding{Severity: finding.Warning, Reason: finding.ReasonIgnoredInFile, Message: manifest.Restore(ignored)})
+		findings = append(findings, finding.Finding{Severity: finding.Warning, Reason: finding.ReasonIgnoredInFile,
+			Message: manifest.Restore(ignored)})
 	}
 	if _, err := f.settings(); err != nil {
 		findings = append(findings, finding.Finding{Severity: finding.Problem, Reason: syncer.ReasonSettingsInvalid,
@@ -94,7 +90,8 @@ func (f *fileHub) snapshot(r *Run, run *plan.Run, byPaC bool) (plan.Snapshot, fu
 		run.Repository = f.repo.Name
 	case byPaC:
 		// An empty one, so that remedies point at it.
-		s.Repositories = append(s.Repositories, &plan.Repository{Name: run.Repository, Layer: policy.Layer{Holder: "the Repository"}})
+		empty := &plan.Repository{Name: run.Repository, Layer: policy.Layer{Holder: "the Repository"}}
+		s.Repositories = append(s.Repositories, empty)
 		r.add(finding.OK, "", "The files have no Repository, so what it permits is not known. Add it with -f.", "")
 	}
 	if s.PolicyFor(run.Repository).HasGlob() {
@@ -110,5 +107,6 @@ type assumed struct {
 }
 
 func (a assumed) Get(id object.ID) *plan.Source {
-	return cmp.Or(a.Sources[id], &plan.Source{Name: id.Name, MadeByPaC: id == object.ID{Kind: object.Secret, Name: a.gitAuth}})
+	isGitAuth := id == object.ID{Kind: object.Secret, Name: a.gitAuth}
+	return cmp.Or(a.Sources[id], &plan.Source{Name: id.Name, MadeByPaC: isGitAuth})
 }

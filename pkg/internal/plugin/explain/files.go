@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -44,7 +44,6 @@ type FileOptions struct {
 // Files explains every PipelineRun in the files, with no cluster. The other documents stand
 // for the hub, and an object that is not among them is taken to be there.
 func Files(ctx context.Context, files []manifest.File, options FileOptions) (*Report, error) {
-	// The Repository gives values to placeholders, so the first reading is only to find it.
 	values := map[string]string{paramGitAuth: gitAuthStandIn}
 	maps.Copy(values, options.Params)
 	set, err := manifest.Read(ctx, files, values)
@@ -61,13 +60,17 @@ func Files(ctx context.Context, files []manifest.File, options FileOptions) (*Re
 	options.Namespace = cmp.Or(options.Namespace, onlyNamespace(set), metav1.NamespaceDefault)
 	known := paramsOf(repo, options.Namespace)
 	maps.Copy(known, values)
-	if set, err = manifest.Read(ctx, files, known); err != nil {
-		return nil, err
+	// A value changes the text, so the files are read again if they themselves gave one to a placeholder.
+	if set.Unfilled.HasAny(slices.Collect(maps.Keys(known))...) {
+		if set, err = manifest.Read(ctx, files, known); err != nil {
+			return nil, err
+		}
 	}
 
 	switch count := len(manifest.All[*pipelinev1.PipelineRun](set)); {
 	case count == 0:
-		return nil, errors.New(strings.Join(append([]string{"the files hold no PipelineRun: give one with -f."}, set.Ignored[:min(len(set.Ignored), 3)]...), " "))
+		ignored := strings.Join(set.Ignored[:min(len(set.Ignored), 3)], " ")
+		return nil, fmt.Errorf("the files hold no PipelineRun: give one with -f. %s", ignored)
 	case count > maxRuns:
 		return nil, fmt.Errorf("the files hold %d PipelineRuns, and the limit is %d: give fewer at once", count, maxRuns)
 	}
@@ -147,14 +150,17 @@ func (f *fileHub) explain(pr *pipelinev1.PipelineRun) *Run {
 	r.dropPlaceholderNames(found)
 	if len(absent) > 0 {
 		found.Needs = slices.DeleteFunc(found.Needs, func(need string) bool { return slices.Contains(absent, need) })
-		r.add(finding.OK, syncer.ReasonNotInspected, "Pipelines-as-Code will put these into the run, and the files lack them: "+message.Enumerate(absent)+
-			". To have them inspected, add their files with -f.", "")
+		r.add(finding.OK, syncer.ReasonNotInspected, "Pipelines-as-Code will put these into the run, and the files "+
+			"lack them: "+message.Enumerate(absent)+". To have them inspected, add their files with -f.", "")
 	}
 	snapshot, seen := f.snapshot(r, run, byPaC)
-	if r.Fork = run.Fork; f.repo != nil {
+	r.Fork = run.Fork
+	if f.repo != nil {
 		r.Repository = f.repo.Name
 	}
-	r.addPlan(plan.For(snapshot, run, found.Requests, f.Spoke), knowledge{wholePolicy: f.repo != nil || !byPaC && f.hasNamespace(run.Namespace), seen: seen})
+	_, hasNamespace := named[*corev1.Namespace](f.Set, run.Namespace)
+	wholePolicy := f.repo != nil || !byPaC && hasNamespace
+	r.addPlan(plan.For(snapshot, run, found.Requests, f.Spoke), knowledge{wholePolicy: wholePolicy, seen: seen})
 	r.checkPreSteps(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec))
 	r.restorePlaceholders()
 	return r
@@ -162,7 +168,7 @@ func (f *fileHub) explain(pr *pipelinev1.PipelineRun) *Run {
 
 const giveParam = "Give the placeholder a value with --param NAME=VALUE."
 
-// dropPlaceholderRequests takes out of the run's annotations the names that the planner would call invalid only for want of a value.
+// dropPlaceholderRequests takes out of the run's annotations the names that are invalid only for want of a value.
 func (r *Run) dropPlaceholderRequests(pr *pipelinev1.PipelineRun) {
 	for _, key := range []string{syncer.AnnotationSecrets, syncer.AnnotationConfigMaps} {
 		if !manifest.HasPlaceholder(pr.Annotations[key]) {
@@ -181,18 +187,20 @@ func (r *Run) dropPlaceholderNames(found *refs.Found) {
 		if !manifest.HasPlaceholder(unknown.Expression) {
 			return false
 		}
-		r.add(finding.Unchecked, syncer.ReasonNameUnknown, fmt.Sprintf("The %s at %s is named %s.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression)), giveParam)
+		text := fmt.Sprintf("The %s at %s is named %s.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression))
+		r.add(finding.Unchecked, syncer.ReasonNameUnknown, text, giveParam)
 		return true
 	})
 }
 
 func (r *Run) restorePlaceholders() {
-	for i := range r.Findings {
-		r.Findings[i].Message, r.Findings[i].Fix = manifest.Restore(r.Findings[i].Message), manifest.Restore(r.Findings[i].Fix)
+	for i, f := range r.Findings {
+		r.Findings[i].Message, r.Findings[i].Fix = manifest.Restore(f.Message), manifest.Restore(f.Fix)
 	}
 	for i := range r.Objects {
 		o := &r.Objects[i]
-		if o.NamedAt = manifest.Restore(o.NamedAt); o.Finding != nil {
+		o.NamedAt = manifest.Restore(o.NamedAt)
+		if o.Finding != nil {
 			o.Finding.Message = manifest.Restore(o.Finding.Message)
 		}
 	}

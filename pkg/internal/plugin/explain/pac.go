@@ -67,7 +67,7 @@ func (f *fileHub) actAsPaC(pr *pipelinev1.PipelineRun) (absent []string) {
 func (f *fileHub) inline(tasks []pipelinev1.PipelineTask) (absent []string) {
 	for i := range tasks {
 		ref := tasks[i].TaskRef
-		if ref == nil || ref.Resolver != "" || ref.Kind == "ClusterTask" || ref.APIVersion != "" && !strings.HasPrefix(ref.APIVersion, pipeline.GroupName+"/") {
+		if !isInlined(ref) {
 			continue
 		}
 		if task, ok := named[*pipelinev1.Task](f.Set, ref.Name); ok {
@@ -77,6 +77,14 @@ func (f *fileHub) inline(tasks []pipelinev1.PipelineTask) (absent []string) {
 		}
 	}
 	return absent
+}
+
+// isInlined reports whether Pipelines-as-Code puts a Task in the place of a reference.
+func isInlined(ref *pipelinev1.TaskRef) bool {
+	if ref == nil || ref.Resolver != "" || ref.Kind == "ClusterTask" {
+		return false
+	}
+	return ref.APIVersion == "" || strings.HasPrefix(ref.APIVersion, pipeline.GroupName+"/")
 }
 
 // named finds the first document of a type and name.
