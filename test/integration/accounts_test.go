@@ -38,23 +38,23 @@ func (n tenant) createAccount(c *rig.Cluster, name string, links ...string) {
 	n.Helper()
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations{"eks.amazonaws.com/role-arn": c.Name}}}
 	setLinks(account, links...)
-	_, err := c.Kube.CoreV1().ServiceAccounts(n.namespace).Create(n.ctx, account, metav1.CreateOptions{})
-	n.must(err)
+	_, err := c.Kube.CoreV1().ServiceAccounts(n.Namespace).Create(n.Context(), account, metav1.CreateOptions{})
+	n.Must(err)
 }
 
 func (n tenant) account(c *rig.Cluster, name string) *corev1.ServiceAccount {
 	n.Helper()
-	account, err := c.Kube.CoreV1().ServiceAccounts(n.namespace).Get(n.ctx, name, metav1.GetOptions{})
-	n.must(err)
+	account, err := c.Kube.CoreV1().ServiceAccounts(n.Namespace).Get(n.Context(), name, metav1.GetOptions{})
+	n.Must(err)
 	return account
 }
 
 func (n tenant) relink(c *rig.Cluster, name string, links ...string) {
 	n.Helper()
-	n.must(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	n.Must(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		account := n.account(c, name)
 		setLinks(account, links...)
-		_, err := c.Kube.CoreV1().ServiceAccounts(n.namespace).Update(n.ctx, account, metav1.UpdateOptions{})
+		_, err := c.Kube.CoreV1().ServiceAccounts(n.Namespace).Update(n.Context(), account, metav1.UpdateOptions{})
 		return err
 	}))
 }
@@ -64,7 +64,7 @@ func (n tenant) links(c *rig.Cluster, name string, links ...string) rig.Check {
 	want := &corev1.ServiceAccount{}
 	setLinks(want, links...)
 	return func(ctx context.Context) error {
-		got, err := c.Kube.CoreV1().ServiceAccounts(n.namespace).Get(ctx, name, metav1.GetOptions{})
+		got, err := c.Kube.CoreV1().ServiceAccounts(n.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if err == nil && (!slices.Equal(got.Secrets, want.Secrets) || !slices.Equal(got.ImagePullSecrets, want.ImagePullSecrets)) {
 			return fmt.Errorf("account %s links %v and %v, not %v", name, got.Secrets, got.ImagePullSecrets, links)
 		}
@@ -74,12 +74,12 @@ func (n tenant) links(c *rig.Cluster, name string, links ...string) rig.Check {
 
 func TestMissingAccountComesAndGoesWithItsRun(t *testing.T) {
 	n := newTenant(t, nil)
-	n.createSources("push", "images", "extra")
+	n.CreateSources("push", "images", "extra")
 	n.createAccount(hub, "builder", "push", pull+"images")
-	run := n.send(as("builder", n.newRun("build")).AddPreStep(), east)
+	run := n.send(as("builder", n.NewRun("build")).AddPreStep(), east)
 	n.gate(run, east)
-	n.eventually(passed(run, east))
-	n.now(n.copied(east, "push", "images"), n.links(east, "builder", "push", pull+"images"))
+	n.Eventually(passed(run, east))
+	n.Now(n.copied(east, "push", "images"), n.links(east, "builder", "push", pull+"images"))
 	if identity := n.account(east, "builder").Annotations["eks.amazonaws.com/role-arn"]; identity != "" {
 		t.Errorf("the account has the hub's cloud identity %q", identity)
 	}
@@ -87,10 +87,10 @@ func TestMissingAccountComesAndGoesWithItsRun(t *testing.T) {
 	// A token controller adds its link, which has to stay.
 	n.relink(east, "builder", "push", "builder-token", pull+"images")
 	n.relink(hub, "builder", "extra", pull+"images")
-	n.eventually(n.links(east, "builder", "builder-token", "extra", pull+"images"), n.copied(east, "extra"), n.lacks(east, "push"))
+	n.Eventually(n.links(east, "builder", "builder-token", "extra", pull+"images"), n.copied(east, "extra"), n.NoSecret(east, "push"))
 
-	n.must(run.Finish(n.ctx, east))
-	n.eventually(east.Holds(n.namespace))
+	n.Must(run.Finish(n.Context(), east))
+	n.Eventually(east.Holds(n.Namespace))
 }
 
 func TestSpokesAccountGetsAndLosesOnlyOurLinks(t *testing.T) {
@@ -98,23 +98,23 @@ func TestSpokesAccountGetsAndLosesOnlyOurLinks(t *testing.T) {
 	for _, name := range []string{"default", "pipeline"} {
 		t.Run(name, func(t *testing.T) {
 			n := newTenant(t, nil)
-			n.createSources("push", "both")
+			n.CreateSources("push", "both")
 			if name != "default" {
 				n.createAccount(hub, name)
 				n.createAccount(east, name)
 			}
 			n.relink(hub, name, "both", "push")
 			n.relink(east, name, "own", "both")
-			first, second := n.send(as(name, n.newRun("first")).AddPreStep(), east), n.send(as(name, n.newRun("second")), east)
+			first, second := n.send(as(name, n.NewRun("first")).AddPreStep(), east), n.send(as(name, n.NewRun("second")), east)
 			n.gate(first, east)
-			n.eventually(passed(first, east), second.Told(syncer.ReasonDelivered))
+			n.Eventually(passed(first, east), second.Told(syncer.ReasonDelivered))
 			linked := n.links(east, name, "own", "both", "push")
-			n.now(linked)
+			n.Now(linked)
 
-			n.must(first.Finish(n.ctx, east))
-			n.consistently(linked, n.wrote(1, `"link"`))
-			n.must(second.Finish(n.ctx, east))
-			n.eventually(n.links(east, name, "own", "both"))
+			n.Must(first.Finish(n.Context(), east))
+			n.Consistently(linked, n.wrote(1, `"link"`))
+			n.Must(second.Finish(n.Context(), east))
+			n.Eventually(n.links(east, name, "own", "both"))
 			if account := n.account(east, name); len(account.Labels) > 0 || len(account.OwnerReferences) > 0 || account.Annotations[syncer.AnnotationLinks] != "" {
 				t.Errorf("the spoke's account is left with %+v", account.ObjectMeta)
 			}
@@ -124,23 +124,23 @@ func TestSpokesAccountGetsAndLosesOnlyOurLinks(t *testing.T) {
 
 func TestLinksLeftFromBeforeARestartAreRemoved(t *testing.T) {
 	n := newLoneTenant(t, nil)
-	n.createSources("push")
+	n.CreateSources("push")
 	n.relink(hub, "default", "push")
-	run := n.send(n.newRun("build"), east)
-	n.eventually(n.links(east, "default", "push"))
-	n.whileDown(func() { n.must(run.Finish(n.ctx, east)) })
-	n.eventually(n.links(east, "default"))
+	run := n.send(n.NewRun("build"), east)
+	n.Eventually(n.links(east, "default", "push"))
+	controller.WhileDown(t, func() { n.Must(run.Finish(n.Context(), east)) })
+	n.Eventually(n.links(east, "default"))
 }
 
 func TestGitOpsThatRemovesLinksIsNotFought(t *testing.T) {
 	n := newTenant(t, nil)
-	n.createSources("push")
+	n.CreateSources("push")
 	n.relink(hub, "default", "push")
-	run := n.send(n.newRun("build"), east)
+	run := n.send(n.NewRun("build"), east)
 	for range 4 {
-		n.eventually(n.links(east, "default", "push"))
+		n.Eventually(n.links(east, "default", "push"))
 		n.relink(east, "default")
 	}
-	n.eventually(run.Told(syncer.ReasonContested, `ServiceAccount "default"`))
-	n.consistently(n.links(east, "default"), n.wrote(4, `"link"`))
+	n.Eventually(run.Told(syncer.ReasonContested, `ServiceAccount "default"`))
+	n.Consistently(n.links(east, "default"), n.wrote(4, `"link"`))
 }

@@ -23,26 +23,26 @@ func twinHas(run *rig.Run, spoke *rig.Cluster, want tektonv1.PipelineRunSpecStat
 
 func TestStopsGrowHarderAndNeverEase(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.send(n.newRun("build"), east)
-	n.must(run.SetSpecStatus(n.ctx, tektonv1.PipelineRunSpecStatusPending))
-	n.eventually(n.copied(east, run.Secret.Name))
-	n.consistently(twinHas(run, east, ""))
+	run := n.send(n.NewRun("build"), east)
+	n.Must(run.SetSpecStatus(n.Context(), tektonv1.PipelineRunSpecStatusPending))
+	n.Eventually(n.copied(east, run.Secret.Name))
+	n.Consistently(twinHas(run, east, ""))
 	for _, stop := range []tektonv1.PipelineRunSpecStatus{
 		tektonv1.PipelineRunSpecStatusStoppedRunFinally, tektonv1.PipelineRunSpecStatusCancelledRunFinally, tektonv1.PipelineRunSpecStatusCancelled,
 	} {
-		n.must(run.SetSpecStatus(n.ctx, stop))
-		n.eventually(twinHas(run, east, stop), run.Told(syncer.ReasonCancelForwarded, "Set "+string(stop)+" "))
+		n.Must(run.SetSpecStatus(n.Context(), stop))
+		n.Eventually(twinHas(run, east, stop), run.Told(syncer.ReasonCancelForwarded, "Set "+string(stop)+" "))
 	}
-	n.must(run.SetSpecStatus(n.ctx, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
-	n.consistently(twinHas(run, east, tektonv1.PipelineRunSpecStatusCancelled), n.copied(east, run.Secret.Name))
+	n.Must(run.SetSpecStatus(n.Context(), tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.Consistently(twinHas(run, east, tektonv1.PipelineRunSpecStatusCancelled), n.copied(east, run.Secret.Name))
 }
 
 func TestForwardingCanBeTurnedOff(t *testing.T) {
 	n := newLoneTenant(t, nil)
 	n.configure(map[string]string{"forward-cancel": "false"})
-	run := n.send(n.newRun("build"), east)
-	n.must(run.SetSpecStatus(n.ctx, tektonv1.PipelineRunSpecStatusCancelled))
-	n.consistently(twinHas(run, east, ""))
-	n.must(configure(n.ctx, map[string]string{"forward-cancel": "true"}))
-	n.eventually(twinHas(run, east, tektonv1.PipelineRunSpecStatusCancelled))
+	run := n.send(n.NewRun("build"), east)
+	n.Must(run.SetSpecStatus(n.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+	n.Consistently(twinHas(run, east, ""))
+	n.Must(configure(n.Context(), map[string]string{"forward-cancel": "true"}))
+	n.Eventually(twinHas(run, east, tektonv1.PipelineRunSpecStatusCancelled))
 }

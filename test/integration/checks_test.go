@@ -10,7 +10,6 @@ import (
 
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/pkg/apis"
 
@@ -26,8 +25,8 @@ func (n tenant) copied(spoke *rig.Cluster, names ...string) rig.Check {
 func (n tenant) copiedFrom(hub, spoke *rig.Cluster, names ...string) rig.Check {
 	return func(ctx context.Context) error {
 		for _, name := range names {
-			source, sourceErr := n.secrets(hub).Get(ctx, name, metav1.GetOptions{})
-			made, err := n.secrets(spoke).Get(ctx, name, metav1.GetOptions{})
+			source, sourceErr := n.Secrets(hub).Get(ctx, name, metav1.GetOptions{})
+			made, err := n.Secrets(spoke).Get(ctx, name, metav1.GetOptions{})
 			switch {
 			case err != nil || sourceErr != nil:
 				return errors.Join(err, sourceErr)
@@ -41,32 +40,10 @@ func (n tenant) copiedFrom(hub, spoke *rig.Cluster, names ...string) rig.Check {
 	}
 }
 
-func (n tenant) lacks(spoke *rig.Cluster, names ...string) rig.Check {
-	return func(ctx context.Context) error {
-		for _, name := range names {
-			if _, err := n.secrets(spoke).Get(ctx, name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-				return errors.Join(err, fmt.Errorf("%s has Secret %s", spoke.Name, name))
-			}
-		}
-		return nil
-	}
-}
-
-// unchanged passes while nothing has written the Secret since it was read.
-func (n tenant) unchanged(c *rig.Cluster, was *corev1.Secret) rig.Check {
-	return func(ctx context.Context) error {
-		secret, err := n.secrets(c).Get(ctx, was.Name, metav1.GetOptions{})
-		if err == nil && secret.ResourceVersion != was.ResourceVersion {
-			return fmt.Errorf("Secret %s on %s has been written: %v", was.Name, c.Name, secret.ManagedFields)
-		}
-		return err
-	}
-}
-
 // ownedBy passes if the Secret's owners have exactly those names.
 func (n tenant) ownedBy(spoke *rig.Cluster, name string, want ...string) rig.Check {
 	return func(ctx context.Context) error {
-		secret, err := n.secrets(spoke).Get(ctx, name, metav1.GetOptions{})
+		secret, err := n.Secrets(spoke).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -84,14 +61,14 @@ func (n tenant) ownedBy(spoke *rig.Cluster, name string, want ...string) rig.Che
 // gate starts the run's pre-step.
 func (n tenant) gate(run *rig.Run, c *rig.Cluster, edits ...func(*tektonv1beta1.CustomRun)) {
 	n.Helper()
-	_, err := run.CreatePreStep(n.ctx, c, edits...)
-	n.must(err)
+	_, err := run.CreatePreStep(n.Context(), c, edits...)
+	n.Must(err)
 }
 
 func (n tenant) preStep(run *rig.Run, c *rig.Cluster) *tektonv1beta1.CustomRun {
 	n.Helper()
-	preStep, err := run.PreStepOn(n.ctx, c)
-	n.must(err)
+	preStep, err := run.PreStepOn(n.Context(), c)
+	n.Must(err)
 	return preStep
 }
 
@@ -131,16 +108,21 @@ func undecided(run *rig.Run, c *rig.Cluster) rig.Check {
 	}
 }
 
+// passing are the reasons of states that any run may go through, when one of the controller's
+// watches is behind another. Whether they get an event depends on the machine's speed.
+var passing = []syncer.Reason{syncer.ReasonDelivering, syncer.ReasonSpokeSyncing, syncer.ReasonTwinMissing, syncer.ReasonSourceMissing}
+
 // history passes if the hub run's events are exactly these, each as "type reason", in any order.
+// An event with a passing reason counts only if it is wanted.
 func history(run *rig.Run, want ...string) rig.Check {
 	want = slices.Sorted(slices.Values(want))
 	return func(ctx context.Context) error {
 		events, err := run.Events(ctx)
 		var got []string
 		for _, event := range events {
-			// A busy machine can make a passing state last long enough to be told.
-			if !slices.Contains([]syncer.Reason{syncer.ReasonDelivering, syncer.ReasonSpokeSyncing, syncer.ReasonTwinMissing}, syncer.Reason(event.Reason)) {
-				got = append(got, event.Type+" "+event.Reason)
+			entry := event.Type + " " + event.Reason
+			if slices.Contains(want, entry) || !slices.Contains(passing, syncer.Reason(event.Reason)) {
+				got = append(got, entry)
 			}
 		}
 		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
@@ -153,7 +135,7 @@ func history(run *rig.Run, want ...string) rig.Check {
 // audited counts the audit lines about the namespace that have all the words.
 func (n tenant) audited(words ...string) (count int) {
 	for line := range strings.Lines(controller.Log()) {
-		if rig.HasAll(line, `"audit"`, `"`+n.namespace+`"`) && rig.HasAll(line, words...) {
+		if rig.HasAll(line, `"audit"`, `"`+n.Namespace+`"`) && rig.HasAll(line, words...) {
 			count++
 		}
 	}

@@ -6,47 +6,54 @@ package integration_test
 import (
 	"context"
 	"errors"
-	"flag"
-	"log"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
 )
 
 var (
 	clusters *rig.Rig
-	// Each hub has a controller, and both reach both spokes.
+	// Each hub has a controller. The first reaches both spokes. The other knows only east, and has no PaC.
 	hub, otherHub, east, west *rig.Cluster
-	controller                *rig.Controller
+	controller                *fixture.Controller
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so more of them than there are cores can run at once.
-	if err := errors.Join(flag.Set("test.parallel", "12"), runTests(m)); err != nil {
-		log.Fatal(err)
-	}
+	fixture.Suite{Rig: rig.Options{Hubs: 2, Spokes: 2, NoPaC: true}, Parallel: 16, WatchLeaks: true, Setup: setup}.Main(m)
 }
 
-func runTests(m *testing.M) (err error) {
-	ctx := context.Background()
-	if clusters, err = rig.Start(ctx, rig.Options{Hubs: 2, Spokes: 2}); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, clusters.Stop()) }()
+func setup(ctx context.Context, started *rig.Rig) error {
+	clusters = started
 	hub, otherHub, east, west = clusters.Hubs[0], clusters.Hubs[1], clusters.Spokes[0], clusters.Spokes[1]
-	if err := otherHub.Configure(ctx, map[string]string{"origin": otherHub.Origin}); err != nil {
-		return err
-	}
-	leaks, err := clusters.WatchForLeaks(ctx)
+	err := errors.Join(
+		installPaC(ctx, hub),
+		clusters.HoldQueue(ctx, metav1.NamespaceDefault),
+		otherHub.RemoveSpoke(ctx, west.Name),
+		otherHub.Configure(ctx, map[string]string{"origin": otherHub.Origin}),
+	)
 	if err != nil {
 		return err
 	}
-	if controller, err = clusters.StartController(ctx, rig.ControllerOptions{}); err != nil {
+	if controller, err = fixture.StartController(ctx, clusters, rig.ControllerOptions{}); err != nil {
 		return err
 	}
-	if _, err = clusters.StartController(ctx, rig.ControllerOptions{Hub: otherHub}); err != nil {
+	return fixture.ErrOf(fixture.StartController(ctx, clusters, rig.ControllerOptions{Hub: otherHub}))
+}
+
+// installPaC returns once the hub serves Repositories.
+func installPaC(ctx context.Context, c *rig.Cluster) error {
+	crds, err := clusters.ModuleCRDs(ctx, tool.PaCModule)
+	if err != nil {
 		return err
 	}
-	m.Run()
-	return leaks()
+	if err := c.ApplyObjects(ctx, "", crds...); err != nil {
+		return err
+	}
+	return rig.Eventually(ctx, fixture.Patience, func(ctx context.Context) error {
+		return fixture.ErrOf(c.PaC.PipelinesascodeV1alpha1().Repositories("").List(ctx, metav1.ListOptions{}))
+	})
 }

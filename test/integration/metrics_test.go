@@ -17,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -60,20 +61,20 @@ func hasSample(metric string, words ...string) rig.Check {
 func TestEveryMetricThatWeNameExists(t *testing.T) {
 	n := newTenant(t, annotations{syncer.AnnotationSecrets: "token"})
 	n.createToken("token", time.Now().AddDate(1, 0, 0))
-	orphan := newSecret("orphan")
+	orphan := fixture.NewSecret("orphan")
 	orphan.Labels = map[string]string{syncer.LabelHub: hub.Name}
-	n.create(east, orphan)
-	run := n.offer(n.newRun("telltale").AddPreStep(), east)
-	n.must(run.CreateSecret(n.ctx))
-	n.eventually(checkIs(run, east, kueue.CheckStateReady))
-	n.must(run.CreateTwin(n.ctx, east), run.Place(n.ctx, east.Name))
+	n.CreateSecret(east, orphan)
+	run := n.offer(n.NewRun("telltale").AddPreStep(), east)
+	n.Must(run.CreateSecret(n.Context()))
+	n.Eventually(checkIs(run, east, kueue.CheckStateReady))
+	n.Must(run.CreateTwin(n.Context(), east), run.Place(n.Context(), east.Name))
 	n.gate(run, east)
-	n.eventually(passed(run, east))
-	n.remove(east, run.Secret.Name)
+	n.Eventually(passed(run, east))
+	n.DeleteSecret(east, run.Secret.Name)
 
 	for _, file := range []string{"config/monitoring/alerts.yaml", "config/monitoring/dashboard.json", "docs/monitoring.md"} {
 		text, err := os.ReadFile(filepath.Join(clusters.Root, file))
-		n.must(err)
+		n.Must(err)
 		names := regexp.MustCompile(`\bsyncer_[a-z_]+`).FindAllString(string(text), -1)
 		if len(names) == 0 {
 			t.Errorf("%s names no metric", file)
@@ -82,12 +83,12 @@ func TestEveryMetricThatWeNameExists(t *testing.T) {
 			if strings.HasSuffix(name, "_seconds") && !strings.HasSuffix(name, "_timestamp_seconds") {
 				name += "_bucket"
 			}
-			n.eventually(hasSample(name, `spoke="`+east.Name+`"`))
+			n.Eventually(hasSample(name, `spoke="`+east.Name+`"`))
 		}
 	}
-	n.now(sampleIs(1, "syncer_spoke_reachable", `spoke="`+east.Name+`"`), hasSample("syncer_deliveries_total", `reason="Delivered"`))
-	text, err := controller.Metrics(n.ctx)
-	n.must(err)
+	n.Now(sampleIs(1, "syncer_spoke_reachable", `spoke="`+east.Name+`"`), hasSample("syncer_deliveries_total", `reason="Delivered"`))
+	text, err := controller.Metrics(n.Context())
+	n.Must(err)
 	for _, word := range []string{run.Name, run.Secret.Name, rig.TokenPrefix} {
 		if strings.Contains(text, word) {
 			t.Errorf("the metrics have %q", word)
@@ -99,16 +100,18 @@ func TestLogLevelChangesLive(t *testing.T) {
 	n := newLoneTenant(t, nil)
 	setLevel := func(level string) {
 		patch := fmt.Appendf(nil, `{"data": {"loglevel.syncer": %q}}`, level)
-		_, err := hub.Kube.CoreV1().ConfigMaps(rig.SystemNamespace).Patch(n.ctx, "config-logging", types.MergePatchType, patch, metav1.PatchOptions{})
-		n.must(err)
+		_, err := hub.Kube.CoreV1().ConfigMaps(rig.SystemNamespace).Patch(n.Context(), "config-logging", types.MergePatchType, patch, metav1.PatchOptions{})
+		n.Must(err)
 	}
-	run := n.send(n.newRun("build"), east)
+	run := n.send(n.NewRun("build"), east)
 	logs := func(want bool) rig.Check {
 		return func(context.Context) error {
 			before := n.audited()
-			n.edit(hub, run.Secret.Name, rotate)
-			n.eventually(n.copied(east, run.Secret.Name))
-			time.Sleep(200 * time.Millisecond) // The line follows the write.
+			// A line follows its write, so only the next write shows that its time has passed.
+			for range 2 {
+				n.EditSecret(hub, run.Secret.Name, fixture.Rotate)
+				n.Eventually(n.copied(east, run.Secret.Name))
+			}
 			if logged := n.audited() > before; logged != want {
 				return fmt.Errorf("a write was logged: %t", logged)
 			}
@@ -116,9 +119,9 @@ func TestLogLevelChangesLive(t *testing.T) {
 		}
 	}
 	defer setLevel("info")
-	n.eventually(logs(true))
+	n.Eventually(logs(true))
 	setLevel("error")
-	n.eventually(logs(false))
+	n.Eventually(logs(false))
 	setLevel("info")
-	n.eventually(logs(true))
+	n.Eventually(logs(true))
 }

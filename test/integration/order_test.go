@@ -10,30 +10,31 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
 func TestGitAuthComesAndGoesWithItsRun(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.send(n.newRun("build"), east)
+	run := n.send(n.NewRun("build"), east)
 	name := run.Secret.Name
-	n.eventually(n.copied(east, name), n.ownedBy(east, name, run.Name), run.Told(syncer.ReasonDelivered, name, east.Name))
-	n.consistently(east.Holds(n.namespace, "secrets/"+name), west.Holds(n.namespace), history(run, "Normal Delivered"), n.wrote(1))
+	n.Eventually(n.copied(east, name), n.ownedBy(east, name, run.Name), run.Told(syncer.ReasonDelivered, name, east.Name))
+	n.Consistently(east.Holds(n.Namespace, "secrets/"+name), west.Holds(n.Namespace), history(run, "Normal Delivered"), n.wrote(1))
 
-	n.must(run.Finish(n.ctx, east))
-	n.eventually(n.lacks(east, name))
-	n.consistently(n.lacks(east, name), history(run, "Normal Delivered"), n.wrote(1))
+	n.Must(run.Finish(n.Context(), east))
+	n.Eventually(n.NoSecret(east, name))
+	n.Consistently(n.NoSecret(east, name), history(run, "Normal Delivered"), n.wrote(1))
 }
 
 func TestCopyDoesNotPassToAWorkloadThatOutlivesItsTwin(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.send(n.newRun("build"), east)
-	n.eventually(run.Told(syncer.ReasonDelivered))
+	run := n.send(n.NewRun("build"), east)
+	n.Eventually(run.Told(syncer.ReasonDelivered))
 	// Without its owner reference, the collector leaves the Workload.
-	_, err := east.Kueue.KueueV1beta2().Workloads(n.namespace).Patch(n.ctx, run.WorkloadName(), types.MergePatchType, []byte(`{"metadata": {"ownerReferences": null}}`), metav1.PatchOptions{})
-	n.must(err, east.Tekton.TektonV1().PipelineRuns(n.namespace).Delete(n.ctx, run.Name, metav1.DeleteOptions{}))
-	n.eventually(n.lacks(east, run.Secret.Name))
-	n.consistently(n.wrote(1))
+	_, err := east.Kueue.KueueV1beta2().Workloads(n.Namespace).Patch(n.Context(), run.WorkloadName(), types.MergePatchType, []byte(`{"metadata": {"ownerReferences": null}}`), metav1.PatchOptions{})
+	n.Must(err, east.Tekton.TektonV1().PipelineRuns(n.Namespace).Delete(n.Context(), run.Name, metav1.DeleteOptions{}))
+	n.Eventually(n.NoSecret(east, run.Secret.Name))
+	n.Consistently(n.wrote(1))
 }
 
 func TestEveryOrderOfSecretTwinAndPlacement(t *testing.T) {
@@ -44,187 +45,187 @@ func TestEveryOrderOfSecretTwinAndPlacement(t *testing.T) {
 	} {
 		t.Run(order[0]+"-"+order[1]+"-"+order[2], func(t *testing.T) {
 			n := newTenant(t, nil)
-			run := n.newRun("build").AddPreStep()
-			n.must(run.Create(n.ctx), run.Enqueue(n.ctx), run.Nominate(n.ctx, east.Name, west.Name), run.Reserve(n.ctx, east), run.Reserve(n.ctx, west))
-			early := []rig.Check{n.lacks(east, run.Secret.Name), n.lacks(west, run.Secret.Name)}
+			run := n.NewRun("build").AddPreStep()
+			n.Must(run.Create(n.Context()), run.Enqueue(n.Context()), run.Nominate(n.Context(), east.Name, west.Name), run.Reserve(n.Context(), east), run.Reserve(n.Context(), west))
+			early := []rig.Check{n.NoSecret(east, run.Secret.Name), n.NoSecret(west, run.Secret.Name)}
 			for i, step := range order {
 				switch step {
 				case "secret":
 					// It stays without an owner, as it is for a moment with PaC.
-					n.must(run.CreateSecret(n.ctx))
+					n.Must(run.CreateSecret(n.Context()))
 				case "twin":
-					n.must(run.CreateTwin(n.ctx, east))
+					n.Must(run.CreateTwin(n.Context(), east))
 					n.gate(run, east)
 					early = append(early, undecided(run, east))
 				case "place":
-					n.must(run.Place(n.ctx, east.Name))
+					n.Must(run.Place(n.Context(), east.Name))
 				}
 				if i == 1 {
-					n.consistently(early...)
+					n.Consistently(early...)
 				}
 			}
-			n.eventually(passed(run, east))
-			n.now(n.copied(east, run.Secret.Name), west.Holds(n.namespace))
+			n.Eventually(passed(run, east))
+			n.Now(n.copied(east, run.Secret.Name), west.Holds(n.Namespace))
 		})
 	}
 }
 
 func TestSecretMadeBeforeItsRun(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.newRun("build")
-	n.must(run.CreateSecret(n.ctx), run.Create(n.ctx), run.Dispatch(n.ctx, east))
-	n.eventually(n.copied(east, run.Secret.Name))
-	made := n.get(east, run.Secret.Name)
-	n.must(run.OwnSecret(n.ctx))
-	n.consistently(n.unchanged(east, made), n.wrote(1))
+	run := n.NewRun("build")
+	n.Must(run.CreateSecret(n.Context()), run.Create(n.Context()), run.Dispatch(n.Context(), east))
+	n.Eventually(n.copied(east, run.Secret.Name), n.wrote(1))
+	made := n.Secret(east, run.Secret.Name)
+	n.Must(run.OwnSecret(n.Context()))
+	n.Consistently(n.Unchanged(east, made), n.wrote(1))
 }
 
 func TestEventsComeOnChangeOnly(t *testing.T) {
 	n := newLoneTenant(t, nil)
-	run := n.sendBare(n.newRun("build"), east)
-	n.eventually(run.Told(syncer.ReasonSourceMissing, run.Secret.Name, "Create it"))
+	run := n.sendBare(n.NewRun("build"), east)
+	n.Eventually(run.Told(syncer.ReasonSourceMissing, run.Secret.Name, "Create it"))
 	for _, touch := range []string{"a", "b", "c"} {
 		n.annotateRepository(annotations{syncer.AnnotationAllowSecrets: touch})
 	}
-	n.must(run.CreateSecret(n.ctx), run.OwnSecret(n.ctx))
+	n.Must(run.CreateSecret(n.Context()), run.OwnSecret(n.Context()))
 	events := history(run, "Normal SourceMissing", "Normal Delivered")
-	n.eventually(events)
+	n.Eventually(events)
 
-	made := n.get(east, run.Secret.Name)
-	n.whileDown(func() {})
-	later := n.send(n.newRun("later"), east)
-	n.eventually(later.Told(syncer.ReasonDelivered))
-	n.consistently(events, n.unchanged(east, made))
+	made := n.Secret(east, run.Secret.Name)
+	controller.WhileDown(t, func() {})
+	later := n.send(n.NewRun("later"), east)
+	n.Eventually(later.Told(syncer.ReasonDelivered))
+	n.Consistently(events, n.Unchanged(east, made))
 }
 
 func TestRunMovesToAnotherSpoke(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.send(n.newRun("build"), east)
+	run := n.send(n.NewRun("build"), east)
 	name := run.Secret.Name
-	n.eventually(n.copied(east, name))
+	n.Eventually(n.copied(east, name))
 
-	n.must(run.Evict(n.ctx), run.Dispatch(n.ctx, west))
-	n.eventually(n.copied(west, name), run.Told(syncer.ReasonDelivered, west.Name))
+	n.Must(run.Evict(n.Context()), run.Dispatch(n.Context(), west))
+	n.Eventually(n.copied(west, name), run.Told(syncer.ReasonDelivered, west.Name))
 	// The first twin may still be running its finally tasks.
-	frozen := n.get(east, name)
-	n.edit(hub, name, rotate)
-	n.eventually(n.copied(west, name))
-	n.consistently(n.unchanged(east, frozen))
+	frozen := n.Secret(east, name)
+	n.EditSecret(hub, name, fixture.Rotate)
+	n.Eventually(n.copied(west, name))
+	n.Consistently(n.Unchanged(east, frozen))
 
-	n.must(run.Recall(n.ctx, east))
-	n.eventually(n.lacks(east, name))
-	n.now(n.copied(west, name))
+	n.Must(run.Recall(n.Context(), east))
+	n.Eventually(n.NoSecret(east, name))
+	n.Now(n.copied(west, name))
 }
 
 func TestRunReturnsToTheSameSpoke(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.send(n.newRun("build").AddPreStep(), east)
-	n.eventually(n.copied(east, run.Secret.Name))
-	n.must(run.Evict(n.ctx), run.Recall(n.ctx, east), run.Dispatch(n.ctx, east))
+	run := n.send(n.NewRun("build").AddPreStep(), east)
+	n.Eventually(n.copied(east, run.Secret.Name))
+	n.Must(run.Evict(n.Context()), run.Recall(n.Context(), east), run.Dispatch(n.Context(), east))
 	n.gate(run, east)
-	n.eventually(passed(run, east))
-	n.consistently(n.copied(east, run.Secret.Name))
+	n.Eventually(passed(run, east))
+	n.Consistently(n.copied(east, run.Secret.Name))
 }
 
 func TestFrozenCopyIsNotMended(t *testing.T) {
 	n := newTenant(t, nil)
-	run, marker := n.send(n.newRun("build"), east), n.newRun("marker")
-	n.eventually(n.copied(east, run.Secret.Name))
-	n.must(run.Evict(n.ctx))
+	run, marker := n.send(n.NewRun("build"), east), n.NewRun("marker")
+	n.Eventually(n.copied(east, run.Secret.Name))
+	n.Must(run.Evict(n.Context()))
 	// Its delivery shows that the eviction, which came before, has been seen.
-	n.eventually(n.copied(east, n.send(marker, east).Secret.Name))
-	n.remove(east, run.Secret.Name)
-	n.consistently(n.lacks(east, run.Secret.Name))
+	n.Eventually(n.copied(east, n.send(marker, east).Secret.Name))
+	n.DeleteSecret(east, run.Secret.Name)
+	n.Consistently(n.NoSecret(east, run.Secret.Name))
 }
 
 func TestTwoRunsShareOneGitAuthSecret(t *testing.T) {
 	n := newTenant(t, nil)
-	first, second := n.newRun("first"), n.newRun("second")
+	first, second := n.NewRun("first"), n.NewRun("second")
 	name := first.Secret.Name
 	second.PipelineRun.Annotations[packeys.GitAuthSecret] = name
 	second.PipelineRun.Spec.Workspaces[0].Secret = &corev1.SecretVolumeSource{SecretName: name}
-	n.must(first.CreateSecret(n.ctx))
+	n.Must(first.CreateSecret(n.Context()))
 	n.sendBare(first, east)
 	n.sendBare(second, east)
-	n.eventually(n.ownedBy(east, name, "first", "second"))
+	n.Eventually(n.ownedBy(east, name, "first", "second"))
 
-	n.must(first.Finish(n.ctx, east))
-	n.eventually(n.ownedBy(east, name, "second"))
-	n.must(second.Finish(n.ctx, east))
-	n.eventually(n.lacks(east, name))
+	n.Must(first.Finish(n.Context(), east))
+	n.Eventually(n.ownedBy(east, name, "second"))
+	n.Must(second.Finish(n.Context(), east))
+	n.Eventually(n.NoSecret(east, name))
 }
 
 func TestCopyGoesWithItsRunWhileTheControllerIsDown(t *testing.T) {
 	n := newLoneTenant(t, nil)
-	run, next := n.send(n.newRun("build"), east), n.newRun("next")
-	n.eventually(n.copied(east, run.Secret.Name))
-	n.whileDown(func() {
-		n.must(run.Finish(n.ctx, east))
-		n.eventually(n.lacks(east, run.Secret.Name))
+	run, next := n.send(n.NewRun("build"), east), n.NewRun("next")
+	n.Eventually(n.copied(east, run.Secret.Name))
+	controller.WhileDown(t, func() {
+		n.Must(run.Finish(n.Context(), east))
+		n.Eventually(n.NoSecret(east, run.Secret.Name))
 		n.send(next, east)
 	})
-	n.eventually(n.copied(east, next.Secret.Name))
+	n.Eventually(n.copied(east, next.Secret.Name))
 }
 
 func TestWorkloadNamedInAnAnnotation(t *testing.T) {
 	const key = "kueue.x-k8s.io/prebuilt-workload-name"
 	n := newTenant(t, nil)
-	run := n.newRun("build").AddPreStep()
-	n.must(run.Submit(n.ctx), run.Enqueue(n.ctx), run.Reserve(n.ctx, east), run.Place(n.ctx, east.Name))
+	run := n.NewRun("build").AddPreStep()
+	n.Must(run.Submit(n.Context()), run.Enqueue(n.Context()), run.Reserve(n.Context(), east), run.Place(n.Context(), east.Name))
 	// As from Kueue 0.18.
-	n.must(run.CreateTwin(n.ctx, east, func(twin *tektonv1.PipelineRun) {
+	n.Must(run.CreateTwin(n.Context(), east, func(twin *tektonv1.PipelineRun) {
 		twin.Annotations[key] = twin.Labels[key]
 		delete(twin.Labels, key)
 	}))
 	n.gate(run, east)
-	n.eventually(passed(run, east))
+	n.Eventually(passed(run, east))
 }
 
 func TestForgedTwinGetsNothing(t *testing.T) {
 	n := newTenant(t, nil)
-	n.createSources("private")
-	run := n.newRun("build").AddPreStep()
+	n.CreateSources("private")
+	run := n.NewRun("build").AddPreStep()
 	n.send(run, east)
-	n.eventually(n.copied(east, run.Secret.Name))
+	n.Eventually(n.copied(east, run.Secret.Name))
 
 	// On a spoke that does not run it, and under another name on the one that does.
-	n.must(run.CreateTwin(n.ctx, west))
+	n.Must(run.CreateTwin(n.Context(), west))
 	n.gate(run, west)
-	n.must(run.CreateTwin(n.ctx, east, func(twin *tektonv1.PipelineRun) {
+	n.Must(run.CreateTwin(n.Context(), east, func(twin *tektonv1.PipelineRun) {
 		twin.Name, twin.Annotations[packeys.GitAuthSecret] = "forged", "private"
 	}))
-	forged := &rig.Run{Hub: hub, Namespace: n.namespace, Name: "forged"}
+	forged := &rig.Run{Hub: hub, Namespace: n.Namespace, Name: "forged"}
 	n.gate(forged, east)
-	n.eventually(waits(run, west, syncer.ReasonNotPlaced), waits(forged, east, syncer.ReasonNotPlaced))
-	n.consistently(west.Holds(n.namespace), east.Holds(n.namespace, "secrets/"+run.Secret.Name), n.ownedBy(east, run.Secret.Name, run.Name))
+	n.Eventually(waits(run, west, syncer.ReasonNotPlaced), waits(forged, east, syncer.ReasonNotPlaced))
+	n.Consistently(west.Holds(n.Namespace), east.Holds(n.Namespace, "secrets/"+run.Secret.Name), n.ownedBy(east, run.Secret.Name, run.Name))
 }
 
 func TestTwinThatIsNotPlacedComesToOwnNoSharedCopy(t *testing.T) {
 	n := newTenant(t, listsPush)
-	n.createSources("push")
+	n.CreateSources("push")
 	owners := []string{"a", "b", "c", "d"}
 	for _, name := range owners {
-		n.send(n.newRun(name), east)
+		n.send(n.NewRun(name), east)
 	}
-	n.eventually(n.ownedBy(east, "push", owners...))
-	stray := n.send(n.newRun("stray").AddPreStep(), west)
-	n.must(stray.CreateTwin(n.ctx, east))
+	n.Eventually(n.ownedBy(east, "push", owners...))
+	stray := n.send(n.NewRun("stray").AddPreStep(), west)
+	n.Must(stray.CreateTwin(n.Context(), east))
 	n.gate(stray, east)
-	n.eventually(waits(stray, east, syncer.ReasonNotPlaced))
-	n.send(n.newRun("e"), east)
-	n.eventually(n.ownedBy(east, "push", append(owners, "e")...))
+	n.Eventually(waits(stray, east, syncer.ReasonNotPlaced))
+	n.send(n.NewRun("e"), east)
+	n.Eventually(n.ownedBy(east, "push", append(owners, "e")...))
 }
 
 func TestEditedTwinNamesNoOtherSecret(t *testing.T) {
 	n := newTenant(t, nil)
-	n.createSources("private")
-	run := n.newRun("build")
-	n.must(run.Submit(n.ctx), run.Enqueue(n.ctx), run.Reserve(n.ctx, east), run.Place(n.ctx, east.Name))
-	n.must(run.CreateTwin(n.ctx, east, func(twin *tektonv1.PipelineRun) {
+	n.CreateSources("private")
+	run := n.NewRun("build")
+	n.Must(run.Submit(n.Context()), run.Enqueue(n.Context()), run.Reserve(n.Context(), east), run.Place(n.Context(), east.Name))
+	n.Must(run.CreateTwin(n.Context(), east, func(twin *tektonv1.PipelineRun) {
 		twin.Annotations[packeys.GitAuthSecret], twin.Annotations[syncer.AnnotationAllowSecrets] = "private", "*"
 		twin.Spec.Workspaces[0].Secret.SecretName = "private"
 	}))
-	only := east.Holds(n.namespace, "secrets/"+run.Secret.Name)
-	n.eventually(only)
-	n.consistently(only)
+	only := east.Holds(n.Namespace, "secrets/"+run.Secret.Name)
+	n.Eventually(only)
+	n.Consistently(only)
 }

@@ -17,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -55,14 +56,14 @@ func TestPreStepPassesWithResults(t *testing.T) {
 		t.Run(form, func(t *testing.T) {
 			n := newTenant(t, annotations{syncer.AnnotationAllowSecrets: "push"})
 			n.createConfigMap("ca", "x")
-			run := n.send(n.newRun("build").AddPreStep(param(syncer.ParamSecrets, "push"), param(syncer.ParamConfigMaps, "ca")), east)
+			run := n.send(n.NewRun("build").AddPreStep(param(syncer.ParamSecrets, "push"), param(syncer.ParamConfigMaps, "ca")), east)
 			n.gate(run, east, edit)
-			n.eventually(waits(run, east, syncer.ReasonSourceMissing, `"push"`), n.copied(east, run.Secret.Name))
+			n.Eventually(waits(run, east, syncer.ReasonSourceMissing, `"push"`), n.copied(east, run.Secret.Name))
 			started := n.preStep(run, east).Status.StartTime
 
-			n.createSources("push")
-			n.eventually(passed(run, east))
-			n.now(east.Holds(n.namespace, "configmaps/ca", "secrets/push", "secrets/"+run.Secret.Name))
+			n.CreateSources("push")
+			n.Eventually(passed(run, east))
+			n.Now(east.Holds(n.Namespace, "configmaps/ca", "secrets/push", "secrets/"+run.Secret.Name))
 			status := n.preStep(run, east).Status
 			got := map[string]string{}
 			for _, result := range status.Results {
@@ -74,35 +75,35 @@ func TestPreStepPassesWithResults(t *testing.T) {
 			}
 
 			// What it asked for is still wanted.
-			n.edit(hub, "push", rotate)
-			n.eventually(n.copied(east, "push"))
+			n.EditSecret(hub, "push", fixture.Rotate)
+			n.Eventually(n.copied(east, "push"))
 		})
 	}
 }
 
 func TestPreStepTimesOutAndStaysFailed(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.sendBare(n.newRun("build").AddPreStep(), east)
-	n.eventually(run.Told(syncer.ReasonSourceMissing))
+	run := n.sendBare(n.NewRun("build").AddPreStep(), east)
+	n.Eventually(run.Told(syncer.ReasonSourceMissing))
 	n.gate(run, east, timeout(2*time.Second))
-	n.eventually(failed(run, east, timedOut, run.Secret.Name, "Create it"), run.Told(timedOut, run.Secret.Name))
+	n.Eventually(failed(run, east, timedOut, run.Secret.Name, "Create it"), run.Told(timedOut, run.Secret.Name))
 
 	verdict := n.keeps(run, east)
-	n.must(run.CreateSecret(n.ctx))
-	n.eventually(n.copied(east, run.Secret.Name))
-	n.consistently(verdict)
+	n.Must(run.CreateSecret(n.Context()))
+	n.Eventually(n.copied(east, run.Secret.Name))
+	n.Consistently(verdict)
 }
 
 func TestPreStepWithoutATimeoutUsesTheSetting(t *testing.T) {
 	n := newLoneTenant(t, nil)
 	n.configure(map[string]string{"pre-step-timeout": "1s"})
-	plain, inherited, endless := n.newRun("plain"), n.newRun("inherited"), n.newRun("endless")
+	plain, inherited, endless := n.NewRun("plain"), n.NewRun("inherited"), n.NewRun("endless")
 	inherited.PipelineRun.Spec.Timeouts = &tektonv1.TimeoutFields{Tasks: &metav1.Duration{Duration: time.Hour}}
 	n.gate(n.sendBare(endless.AddPreStep(), east), east, timeout(0))
 	n.gate(n.sendBare(plain.AddPreStep(), east), east)
 	n.gate(n.sendBare(inherited.AddPreStep(), east), east, timeout(time.Hour))
-	n.eventually(failed(plain, east, timedOut, "1s"), failed(inherited, east, timedOut, "1s"))
-	n.consistently(undecided(endless, east))
+	n.Eventually(failed(plain, east, timedOut, "1s"), failed(inherited, east, timedOut, "1s"))
+	n.Consistently(undecided(endless, east))
 }
 
 func TestPreStepRetries(t *testing.T) {
@@ -110,35 +111,35 @@ func TestPreStepRetries(t *testing.T) {
 	retries := func(count int) func(*tektonv1beta1.CustomRun) {
 		return func(run *tektonv1beta1.CustomRun) { run.Spec.Retries = count }
 	}
-	spent, saved := n.sendBare(n.newRun("spent").AddPreStep(), east), n.sendBare(n.newRun("saved").AddPreStep(), east)
+	spent, saved := n.sendBare(n.NewRun("spent").AddPreStep(), east), n.sendBare(n.NewRun("saved").AddPreStep(), east)
 	n.gate(spent, east, timeout(time.Second), retries(2))
-	n.gate(saved, east, timeout(2*time.Second), retries(50))
-	n.eventually(failed(spent, east, timedOut))
+	n.gate(saved, east, timeout(2*time.Second), retries(200))
+	n.Eventually(failed(spent, east, timedOut))
 	attempts := n.preStep(spent, east).Status.RetriesStatus
 	if len(attempts) != 2 || attempts[1].CompletionTime == nil || attempts[1].Conditions[0].Reason != string(timedOut) {
 		t.Errorf("the earlier attempts are %+v, want two that timed out", attempts)
 	}
 
-	n.eventually(func(context.Context) error {
+	n.Eventually(func(context.Context) error {
 		if len(n.preStep(saved, east).Status.RetriesStatus) == 0 {
 			return fmt.Errorf("%s is on its first attempt", saved.Name)
 		}
 		return nil
 	})
-	n.must(saved.CreateSecret(n.ctx))
-	n.eventually(passed(saved, east))
+	n.Must(saved.CreateSecret(n.Context()))
+	n.Eventually(passed(saved, east))
 }
 
 func TestPreStepIsCancelledUnlessItHasEnded(t *testing.T) {
 	n := newTenant(t, nil)
-	waiting, done := n.sendBare(n.newRun("waiting").AddPreStep(), east), n.send(n.newRun("done").AddPreStep(), east)
+	waiting, done := n.sendBare(n.NewRun("waiting").AddPreStep(), east), n.send(n.NewRun("done").AddPreStep(), east)
 	n.gate(waiting, east, func(run *tektonv1beta1.CustomRun) { run.Spec.Retries = 3 })
 	n.gate(done, east)
-	n.eventually(waits(waiting, east, syncer.ReasonSourceMissing), passed(done, east))
+	n.Eventually(waits(waiting, east, syncer.ReasonSourceMissing), passed(done, east))
 	verdict := n.keeps(done, east)
-	n.must(waiting.CancelPreStep(n.ctx, east), done.CancelPreStep(n.ctx, east))
-	n.eventually(failed(waiting, east, cancelled))
-	n.consistently(verdict)
+	n.Must(waiting.CancelPreStep(n.Context(), east), done.CancelPreStep(n.Context(), east))
+	n.Eventually(failed(waiting, east, cancelled))
+	n.Consistently(verdict)
 }
 
 func TestPreStepFailsAtOnceAndSaysWhy(t *testing.T) {
@@ -155,10 +156,10 @@ func TestPreStepFailsAtOnceAndSaysWhy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newTenant(t, nil)
-			n.createSources("push")
-			run := n.send(n.newRun("build").AddPreStep(c.param), east)
+			n.CreateSources("push")
+			run := n.send(n.NewRun("build").AddPreStep(c.param), east)
 			n.gate(run, east)
-			n.eventually(failed(run, east, c.reason, c.words...), run.Told(c.reason, c.words...), east.Holds(n.namespace, "secrets/"+run.Secret.Name))
+			n.Eventually(failed(run, east, c.reason, c.words...), run.Told(c.reason, c.words...), east.Holds(n.Namespace, "secrets/"+run.Secret.Name))
 		})
 	}
 }
@@ -166,60 +167,65 @@ func TestPreStepFailsAtOnceAndSaysWhy(t *testing.T) {
 func TestPreStepOfARunThatWasNotDispatched(t *testing.T) {
 	n := newTenant(t, nil)
 	for _, c := range []*rig.Cluster{hub, east} {
-		run := c.NewRun(n.namespace, "local").AddPreStep()
+		run := c.NewRun(n.Namespace, "local").AddPreStep()
 		run.PipelineRun.Spec.ManagedBy = nil
-		n.must(run.Create(n.ctx))
+		n.Must(run.Create(n.Context()))
 		n.gate(run, c)
-		n.eventually(preStepIs(run, c, corev1.ConditionTrue, syncer.ReasonNothingToDeliver, []string{"nothing to deliver"}))
+		n.Eventually(preStepIs(run, c, corev1.ConditionTrue, syncer.ReasonNothingToDeliver, []string{"nothing to deliver"}))
 	}
 }
 
 func TestPreStepOfARunThatNeedsNothing(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.newRun("build").AddPreStep()
+	run := n.NewRun("build").AddPreStep()
 	delete(run.PipelineRun.Annotations, packeys.GitAuthSecret)
 	run.PipelineRun.Spec.Workspaces = nil
 	n.gate(n.sendBare(run, east), east)
-	n.eventually(preStepIs(run, east, corev1.ConditionTrue, syncer.ReasonNothingToDeliver, nil))
+	n.Eventually(preStepIs(run, east, corev1.ConditionTrue, syncer.ReasonNothingToDeliver, nil))
 }
 
 func TestOtherCustomTasksAreLeftAlone(t *testing.T) {
 	n := newTenant(t, nil)
-	run := n.send(n.newRun("build").AddPreStep(), east)
+	run := n.send(n.NewRun("build").AddPreStep(), east)
 	n.gate(run, east, func(run *tektonv1beta1.CustomRun) { run.Spec.CustomRef.APIVersion = "example.invalid/v1" })
 	untouched := n.keeps(run, east)
-	n.eventually(n.copied(east, run.Secret.Name))
-	n.consistently(untouched, undecided(run, east))
+	n.Eventually(n.copied(east, run.Secret.Name))
+	n.Consistently(untouched, undecided(run, east))
 }
 
 func TestPreStepWaitsForTheResolvedPipeline(t *testing.T) {
 	n := newTenant(t, annotations{syncer.AnnotationAllowSecrets: "push"})
-	n.createSources("push")
-	run := n.newRun("build").AddPreStep()
+	n.CreateSources("push")
+	run := n.NewRun("build").AddPreStep()
 	resolved := run.PipelineRun.Spec.PipelineSpec
 	resolved.Tasks[1].TaskSpec.Steps[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "push"}}}}
 	run.PipelineRun.Spec.PipelineSpec, run.PipelineRun.Spec.PipelineRef = nil, &tektonv1.PipelineRef{Name: "build"}
 	n.gate(n.send(run, east), east)
-	n.eventually(waits(run, east, syncer.ReasonPipelineUnresolved), n.copied(east, run.Secret.Name))
+	n.Eventually(waits(run, east, syncer.ReasonPipelineUnresolved), n.copied(east, run.Secret.Name))
 
-	twin, err := run.On(n.ctx, east)
-	n.must(err)
+	twin, err := run.On(n.Context(), east)
+	n.Must(err)
 	twin.Status.PipelineSpec = resolved
-	_, err = east.Tekton.TektonV1().PipelineRuns(n.namespace).UpdateStatus(n.ctx, twin, metav1.UpdateOptions{})
-	n.must(err)
-	n.eventually(passed(run, east))
-	n.now(n.copied(east, "push"))
+	_, err = east.Tekton.TektonV1().PipelineRuns(n.Namespace).UpdateStatus(n.Context(), twin, metav1.UpdateOptions{})
+	n.Must(err)
+	n.Eventually(passed(run, east))
+	n.Now(n.copied(east, "push"))
 }
 
 func TestTwinWithNoHubWorkloadIsJudgedByItsOrigin(t *testing.T) {
 	n := newTenant(t, nil)
 	runs := map[string]*rig.Run{}
 	for _, origin := range []string{hub.Origin, "far"} {
-		run := n.newRun(origin).AddPreStep()
-		n.must(run.Submit(n.ctx), run.CreateTwin(n.ctx, east, func(twin *tektonv1.PipelineRun) { twin.Labels[kueue.MultiKueueOriginLabel] = origin }))
-		n.gate(run, east, timeout(time.Second))
+		run := n.NewRun(origin).AddPreStep()
+		n.Must(run.Submit(n.Context()), run.CreateTwin(n.Context(), east, func(twin *tektonv1.PipelineRun) { twin.Labels[kueue.MultiKueueOriginLabel] = origin }))
 		runs[origin] = run
 	}
-	n.eventually(failed(runs[hub.Origin], east, timedOut, "has not placed"))
-	n.consistently(east.Holds(n.namespace), undecided(runs["far"], east))
+	// Its delivery shows that the twins, which came before, have been seen.
+	marker := n.send(n.NewRun("marker"), east)
+	n.Eventually(n.copied(east, marker.Secret.Name))
+	for _, run := range runs {
+		n.gate(run, east, timeout(time.Second))
+	}
+	n.Eventually(failed(runs[hub.Origin], east, timedOut, "has not placed"))
+	n.Consistently(east.Holds(n.Namespace, "secrets/"+marker.Secret.Name), undecided(runs["far"], east))
 }

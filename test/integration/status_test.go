@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/client/clientset/versioned"
 	syncerclient "github.com/tekton-syncer/tekton-syncer/pkg/client/clientset/versioned/typed/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
 )
@@ -45,15 +46,15 @@ func conditionIs(name, kind string, want metav1.ConditionStatus, reason syncer.R
 }
 
 func unavailable(name string, reason syncer.Reason, words ...string) rig.Check {
-	return all(conditionIs(name, v1alpha1.ConditionAvailable, metav1.ConditionFalse, reason, words...),
+	return fixture.All(conditionIs(name, v1alpha1.ConditionAvailable, metav1.ConditionFalse, reason, words...),
 		conditionIs(name, v1alpha1.ConditionDegraded, metav1.ConditionTrue, reason, words...))
 }
 
 func TestSpokeShowsItsRunsAndCopies(t *testing.T) {
 	n := newLoneTenant(t, listsPush)
-	n.createSources("push")
+	n.CreateSources("push")
 	var before v1alpha1.SpokeStatus
-	n.eventually(statusIs(west.Name, func(status v1alpha1.SpokeStatus) bool {
+	n.Eventually(statusIs(west.Name, func(status v1alpha1.SpokeStatus) bool {
 		before = status
 		return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionAvailable)
 	}))
@@ -65,31 +66,33 @@ func TestSpokeShowsItsRunsAndCopies(t *testing.T) {
 		t.Errorf("the status is %+v, want an expiry ahead and the related objects %v", before, want)
 	}
 
-	writes, err := spokes().Watch(n.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + west.Name})
-	n.must(err)
 	start := time.Now()
+	writes, err := spokes().Watch(n.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + west.Name})
+	n.Must(err)
 	for i := range 10 {
-		n.eventually(n.send(n.newRun(fmt.Sprint("run-", i)), west).Told(syncer.ReasonDelivered))
+		n.Eventually(n.send(n.NewRun(fmt.Sprint("run-", i)), west).Told(syncer.ReasonDelivered))
 	}
 	var runs, copies int
-	n.eventually(func(ctx context.Context) error {
+	n.Eventually(func(ctx context.Context) error {
 		runs, copies = count(ctx, n, west)
 		return statusIs(west.Name, func(status v1alpha1.SpokeStatus) bool {
 			return int(status.Runs) == runs && int(status.Copies) == copies
 		})(ctx)
 	})
-	allowed := 2 + int(time.Since(start)/(5*time.Second))
 	time.AfterFunc(time.Second, writes.Stop)
+	allowed := 0
 	for range writes.ResultChan() {
 		allowed--
 	}
+	// The watch begins with the Spoke as it was, and a write may have been on its way.
+	allowed += 3 + int(time.Since(start)/(5*time.Second))
 	if allowed < 0 || runs < 10 || copies < 11 {
 		t.Errorf("the Spoke shows %d runs and %d copies, and was written %d times too often", runs, copies, -allowed)
 	}
 
-	kubectl, err := tool.Path(n.ctx, tool.Kubectl, t.Output())
-	n.must(err)
-	table, err := exec.CommandContext(n.ctx, kubectl, "--kubeconfig", hub.Kubeconfig, "--cache-dir", t.TempDir(), "get", "spokes", west.Name).CombinedOutput()
+	kubectl, err := tool.Path(n.Context(), tool.Kubectl, t.Output())
+	n.Must(err)
+	table, err := exec.CommandContext(n.Context(), kubectl, "--kubeconfig", hub.Kubeconfig, "--cache-dir", t.TempDir(), "get", "spokes", west.Name).CombinedOutput()
 	if got := strings.Join(strings.Fields(string(table)), " "); err != nil || !rig.HasAll(got, "NAME AVAILABLE DEGRADED REASON RUNS COPIES EXPIRES AGE "+west.Name+" True", fmt.Sprint(runs, copies)) {
 		t.Errorf("kubectl get spokes gives %v and\n%s", err, table)
 	}
@@ -98,14 +101,14 @@ func TestSpokeShowsItsRunsAndCopies(t *testing.T) {
 // count counts the first hub's live runs on a spoke, and its Secrets there.
 func count(ctx context.Context, n tenant, spoke *rig.Cluster) (runs, copies int) {
 	workloads, err := hub.Kueue.KueueV1beta2().Workloads("").List(ctx, metav1.ListOptions{})
-	n.must(err)
+	n.Must(err)
 	for _, w := range workloads.Items {
 		if name := w.Status.ClusterName; name != nil && *name == spoke.Name && !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished) {
 			runs++
 		}
 	}
 	secrets, err := spoke.Kube.CoreV1().Secrets("").List(ctx, metav1.ListOptions{LabelSelector: syncer.LabelHub + "=" + hub.Name})
-	n.must(err)
+	n.Must(err)
 	return runs, len(secrets.Items)
 }
 
@@ -115,9 +118,9 @@ func TestSpokeShowsAMissingKubeconfigBeforeAnyRunAndGoesWithItsCluster(t *testin
 	t.Run("present", func(t *testing.T) {
 		n := newLoneTenant(t, nil)
 		name = n.addSpoke(kueue.ClusterSource{KubeConfig: &kueue.KubeConfig{LocationType: kueue.SecretLocationType, Location: "elsewhere"}})
-		n.eventually(unavailable(name, syncer.ReasonKubeconfigMissing, `"elsewhere"`, "KUEUE_NAMESPACE"))
+		n.Eventually(unavailable(name, syncer.ReasonKubeconfigMissing, `"elsewhere"`, "KUEUE_NAMESPACE"))
 	})
-	tenant{t, t.Context(), ""}.eventually(func(ctx context.Context) error {
+	fixture.Eventually(t, func(ctx context.Context) error {
 		if _, err := spokes().Get(ctx, name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			return errors.Join(err, errors.New("the Spoke is still there"))
 		}
@@ -127,10 +130,10 @@ func TestSpokeShowsAMissingKubeconfigBeforeAnyRunAndGoesWithItsCluster(t *testin
 
 func TestSpokeNamesMissingRights(t *testing.T) {
 	n := newTenant(t, nil)
-	kubeconfig, err := east.Identity(n.ctx, n.namespace)
-	n.must(err)
+	kubeconfig, err := east.Identity(n.Context(), n.Namespace)
+	n.Must(err)
 	name := n.register(kubeconfig)
-	n.eventually(unavailable(name, syncer.ReasonSpokeForbidden, "secrets"), statusIs(name, func(status v1alpha1.SpokeStatus) bool {
+	n.Eventually(unavailable(name, syncer.ReasonSpokeForbidden, "secrets"), statusIs(name, func(status v1alpha1.SpokeStatus) bool {
 		return rig.HasAll(strings.Join(status.MissingRights, ";"), "create", "secrets", "customruns")
 	}))
 }
