@@ -12,7 +12,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/clock"
 	"knative.dev/pkg/configmap"
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/environment"
@@ -24,6 +23,7 @@ import (
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/cluster"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/version"
@@ -77,8 +77,8 @@ func Main() {
 			logging.FromContext(ctx).Fatalw("Cannot start", "error", err)
 		}
 		logging.FromContext(ctx).Infow("Starting", "version", version.String(), "hub", h.Name, "kueueNamespace", h.KueueNamespace)
-		tenants := hub.NewTenants(ctx, h)
-		impl := cluster.NewController(ctx, h, tenants, clock.RealClock{})
+		tenants := hubtenants.NewCache(ctx, h)
+		impl := cluster.NewController(ctx, h, tenants)
 		probes.hub.Store(h)
 		go h.Run(ctx)
 		go tenants.Run(ctx)
@@ -86,7 +86,7 @@ func Main() {
 	})
 }
 
-func newHub(ctx context.Context) (*hub.Hub, error) {
+func newHub(ctx context.Context) (*hub.Cache, error) {
 	clients, err := hub.NewClients(injection.GetConfig(ctx))
 	if err != nil {
 		return nil, err
@@ -106,5 +106,5 @@ func newHub(ctx context.Context) (*hub.Hub, error) {
 		}
 		identity.Name = string(namespace.UID)
 	}
-	return hub.New(ctx, identity, clients), nil
+	return hub.NewCache(ctx, &hub.Client{Identity: identity, Clients: clients}), nil
 }

@@ -12,7 +12,7 @@ import (
 
 // probes answers the kubelet. Knative's own server has a fixed port, and knows nothing of our caches.
 type probes struct {
-	hub atomic.Pointer[hub.Hub]
+	hub atomic.Pointer[hub.Cache]
 }
 
 func serveProbes(ctx context.Context, address string) (*probes, error) {

@@ -21,8 +21,7 @@ var layers = [][]string{
 	{"pkg/apis"},
 	values,
 	{"pkg/client"},
-	internal("kube", "hub", "spoke", "metrics"),
-	internal("delivery"),
+	internal("metrics", "kube", "hub", "spoke", "events"),
 	internal("reconciler", "plugin"),
 	{"pkg/controller", "pkg/cli"},
 	{"cmd"},
@@ -30,12 +29,18 @@ var layers = [][]string{
 
 // values take values and give values, so they import nothing in effects.
 var (
-	values  = internal("object", "message", "install", "plan", "provision", "expiry", "version")
+	values  = internal("object", "message", "install", "plan", "delivery", "provision", "expiry", "version")
 	effects = []string{
 		"context", "log", "net/http", "os/exec", "go.uber.org/zap", "k8s.io/klog/v2", "knative.dev/pkg/logging",
 		"k8s.io/client-go/kubernetes", "k8s.io/client-go/dynamic", "k8s.io/client-go/metadata",
 		"github.com/tektoncd/pipeline/pkg/client", "sigs.k8s.io/kueue/client-go",
 	}
+)
+
+// The two programs share all but these.
+var (
+	controllerOnly = append(internal("reconciler", "events", "metrics", "kube/queue", "hub/tenants", "spoke/tenants"), "pkg/controller", "cmd/controller")
+	pluginOnly     = append(internal("plugin"), "pkg/cli", "cmd/kubectl-syncer")
 )
 
 func internal(names ...string) []string {
@@ -61,6 +66,8 @@ func offence(pkg, imported string) string {
 		return "one of them is in no layer"
 	case ours && layerOf(target) > layerOf(pkg):
 		return "imports point down"
+	case within(target, controllerOnly) && !within(pkg, controllerOnly), within(target, pluginOnly) && !within(pkg, pluginOnly):
+		return "that belongs to one program alone"
 	case within(pkg, values) && within(imported, effects):
 		return "it is to have no client, context or logger"
 	}
@@ -94,11 +101,14 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestWrongImportsAreFound(t *testing.T) {
 	for pkg, imported := range map[string]string{
-		"pkg/internal/plan":        "context",
-		"pkg/internal/plan/policy": module + "pkg/internal/hub",
-		"pkg/internal/delivery":    module + "pkg/internal/reconciler/hold",
-		"pkg/controller":           module + "test/rig",
-		"pkg/internal/unplaced":    "fmt",
+		"pkg/internal/plan":           "context",
+		"pkg/internal/plan/policy":    module + "pkg/internal/hub",
+		"pkg/internal/delivery":       module + "pkg/internal/reconciler/hold",
+		"pkg/internal/plugin/explain": module + "pkg/internal/reconciler/customrun",
+		"pkg/internal/hub":            module + "pkg/internal/events",
+		"cmd/controller":              module + "pkg/internal/plugin/installation",
+		"pkg/controller":              module + "test/rig",
+		"pkg/internal/unplaced":       "fmt",
 	} {
 		if offence(pkg, imported) == "" {
 			t.Errorf("%s may import %s", pkg, imported)

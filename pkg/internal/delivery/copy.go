@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -41,8 +42,8 @@ func hubOnly(key, value string) bool {
 		slices.ContainsFunc(hubOnlyDomains, func(d string) bool { return domain == d || strings.HasSuffix(domain, "."+d) })
 }
 
-// portable strips a source of all that a copy does not get. It keeps the version, to tell which was read.
-func portable(source *object.Object) *object.Object {
+// Portable strips a source of all that a copy does not get. It keeps the version, to tell which was read.
+func Portable(source *object.Object) *object.Object {
 	stripped := *source
 	stripped.ObjectMeta = metav1.ObjectMeta{
 		Namespace: source.Namespace, Name: source.Name, ResourceVersion: source.ResourceVersion,
@@ -53,16 +54,6 @@ func portable(source *object.Object) *object.Object {
 	// Links are granted one by one.
 	stripped.Secrets, stripped.PullSecrets = nil, nil
 	return &stripped
-}
-
-// editable copies an object deeply enough that its metadata and links can be changed.
-func editable(o *object.Object) *object.Object {
-	edit := *o
-	edit.Labels, edit.Annotations = map[string]string{}, map[string]string{}
-	maps.Copy(edit.Labels, o.Labels)
-	maps.Copy(edit.Annotations, o.Annotations)
-	edit.Secrets, edit.PullSecrets = slices.Clone(o.Secrets), slices.Clone(o.PullSecrets)
-	return &edit
 }
 
 // follow gives a copy the source's content. Labels and annotations that the spoke
@@ -94,7 +85,13 @@ func sameContent(a, b *object.Object) bool {
 	return a.SameData(b) && a.Immutable == b.Immutable && sameAutomount && same(a.Labels, b.Labels) && same(a.Annotations, b.Annotations)
 }
 
-// updatable reports whether the API server lets one become the other.
-func updatable(found, wanted *object.Object) bool {
-	return found.Type == wanted.Type && (!found.Immutable || wanted.Immutable && found.SameData(wanted))
+// ExpiryOf finds the certificate or token in a source that ends first.
+func ExpiryOf(source *object.Object) expiry.Finding {
+	data := map[string][]byte{}
+	maps.Copy(data, source.Data)
+	for key, text := range source.Text {
+		data[key] = []byte(text)
+	}
+	finding, _ := expiry.Scan(data)
+	return finding
 }

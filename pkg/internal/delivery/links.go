@@ -23,6 +23,11 @@ func recordOf(account *object.Object) linkRecord {
 	return record
 }
 
+// HasLinksOf reports whether an account, which may be nil, has links that the hub added.
+func HasLinksOf(account *object.Object, hubName string) bool {
+	return account != nil && len(recordOf(account)[hubName]) > 0
+}
+
 func hasLinks(account *object.Object, wanted []object.Link) bool {
 	present := account.Links()
 	return !slices.ContainsFunc(wanted, func(link object.Link) bool { return !slices.Contains(present, link) })

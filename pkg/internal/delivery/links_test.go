@@ -21,7 +21,7 @@ func TestLinksSettleAndLeaveNoTrace(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 0))
 	for round := range 500 {
 		own := &object.Object{Secrets: []corev1.ObjectReference{{Name: "a"}}, PullSecrets: []corev1.LocalObjectReference{{Name: "b"}}}
-		account := editable(own)
+		account := own.Editable()
 		for range 6 {
 			var links []object.Link
 			for range random.IntN(4) {
@@ -43,7 +43,7 @@ func TestLinksSettleAndLeaveNoTrace(t *testing.T) {
 // Every release has to read what an earlier one stored.
 func TestStoredLinkRecord(t *testing.T) {
 	const stored = `{"hub":[{"name":"push"},{"name":"pull","pull":true}]}`
-	account := editable(&object.Object{})
+	account := new(object.Object).Editable()
 	want(account, "hub", []object.Link{{Name: "push"}, {Name: "pull", Pull: true}})
 	if got := account.Annotations[syncer.AnnotationLinks]; got != stored {
 		t.Errorf("the record is %s, want %s", got, stored)

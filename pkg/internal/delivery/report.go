@@ -54,12 +54,12 @@ func (r Report) answer(blocks func(Outcome) bool) Answer {
 		switch {
 		// Even what does not block gets its turn, or an optional mount would race its copy.
 		case o.State == Pending:
-			passing = append(passing, o.Note)
+			passing = append(passing, o.Message)
 		case o.Served(), o.State == Skipped, !blocks(o):
 		case o.State == Absent && o.Verdict == plan.Refuse:
-			refusals = append(refusals, o.Note)
+			refusals = append(refusals, o.Message)
 		default:
-			waits = append(waits, o.Note)
+			waits = append(waits, o.Message)
 		}
 	}
 	switch {
@@ -95,8 +95,8 @@ func (r Report) summary() message.Message {
 func (r Report) Problems() []message.Message {
 	problems := slices.Concat(r.Plan.Refusals, r.Plan.Warnings)
 	for _, o := range r.Outcomes {
-		if o.State != Pending && o.State != Skipped && o.Note.Reason != "" {
-			problems = append(problems, o.Note)
+		if o.State != Pending && o.State != Skipped && o.Message.Reason != "" {
+			problems = append(problems, o.Message)
 		}
 	}
 	return slices.Compact(problems)

@@ -12,10 +12,10 @@ import (
 
 // End fails a hub run. Kueue owns that run, so this is only for one that no spoke
 // may be given, and which therefore nothing else can end.
-func (h *Hub) End(ctx context.Context, run *plan.Run, why message.Message, now time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func (h *Client) End(ctx context.Context, run *plan.Run, why message.Message, now time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	runs := h.Clients.Tekton.TektonV1().PipelineRuns(run.Namespace)
+	runs := h.Tekton.TektonV1().PipelineRuns(run.Namespace)
 	pr, err := runs.Get(ctx, run.Name, metav1.GetOptions{})
 	if err != nil || pr.UID != run.UID || pr.IsDone() {
 		return err

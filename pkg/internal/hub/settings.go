@@ -12,8 +12,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
-// tuning holds the last good settings, and what is wrong with the latest edit.
-type tuning struct {
+// settingsStore holds the last good settings, and what is wrong with the latest edit.
+type settingsStore struct {
 	logger *zap.SugaredLogger
 
 	mu sync.RWMutex
@@ -25,7 +25,7 @@ type tuning struct {
 
 var defaults = settings.Default()
 
-func (t *tuning) apply(config *corev1.ConfigMap) {
+func (t *settingsStore) apply(config *corev1.ConfigMap) {
 	parsed, err := settings.Parse(cmp.Or(config, &corev1.ConfigMap{}))
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -43,14 +43,14 @@ func (t *tuning) apply(config *corev1.ConfigMap) {
 
 // Settings gives the last good settings, or the defaults before there are any.
 // Those serve for timeouts; Snapshot does not plan with them.
-func (h *Hub) Settings() *settings.Settings {
-	s, _ := h.tuning.current()
+func (h *Cache) Settings() *settings.Settings {
+	s, _ := h.settings.current()
 	return s
 }
 
 // current has an error if the ConfigMap has been bad since the start, so that
 // what the fleet's policy narrows is unknown.
-func (t *tuning) current() (*settings.Settings, error) {
+func (t *settingsStore) current() (*settings.Settings, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.good == nil {
@@ -60,15 +60,15 @@ func (t *tuning) current() (*settings.Settings, error) {
 }
 
 // SettingsProblem gives config-syncer, if it exists, and what is wrong with it, if anything.
-func (h *Hub) SettingsProblem() (*corev1.ConfigMap, error) {
-	h.tuning.mu.RLock()
-	defer h.tuning.mu.RUnlock()
-	return h.tuning.config, h.tuning.problem
+func (h *Cache) SettingsProblem() (*corev1.ConfigMap, error) {
+	h.settings.mu.RLock()
+	defer h.settings.mu.RUnlock()
+	return h.settings.config, h.settings.problem
 }
 
 // Claims reports whether an object that matches no hub Workload is ours by its MultiKueue
 // origin. Before the settings are known none is, lest we time out another hub's.
-func (h *Hub) Claims(origin string) bool {
-	current, err := h.tuning.current()
+func (h *Cache) Claims(origin string) bool {
+	current, err := h.settings.current()
 	return err == nil && h.config.Err() == nil && origin == current.Origin
 }

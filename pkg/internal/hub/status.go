@@ -17,10 +17,10 @@ import (
 
 // SetSpokeStatus gives a MultiKueueCluster's Spoke the status, unless it has it. The
 // cluster owns its Spoke, so that one goes with the other even while we are down.
-func (h *Hub) SetSpokeStatus(ctx context.Context, cluster *Cluster, status v1alpha1.SpokeStatus, now time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func (h *Client) SetSpokeStatus(ctx context.Context, cluster *Cluster, status v1alpha1.SpokeStatus, now time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	spokes := h.Clients.Syncer.SyncerV1alpha1().Spokes()
+	spokes := h.Syncer.SyncerV1alpha1().Spokes()
 	stored, err := spokes.Get(ctx, cluster.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		stored, err = spokes.Create(ctx, &v1alpha1.Spoke{ObjectMeta: metav1.ObjectMeta{
@@ -50,15 +50,15 @@ func (h *Hub) SetSpokeStatus(ctx context.Context, cluster *Cluster, status v1alp
 var errSpokeOutdated = errors.New("the Spoke of an earlier MultiKueueCluster of that name has not been collected yet")
 
 // RunsOn counts the live runs that are placed on a spoke.
-func (h *Hub) RunsOn(spoke string) int { return h.placed.on(spoke) }
+func (h *Cache) RunsOn(spoke string) int { return h.placed.on(spoke) }
 
-// census counts the live runs on each spoke as Workloads change.
-type census struct {
+// runCounts counts the live runs on each spoke as Workloads change.
+type runCounts struct {
 	mu   sync.Mutex
 	runs map[string]int
 }
 
-func (c *census) count(w *Workload, delta int) {
+func (c *runCounts) count(w *Workload, delta int) {
 	if w == nil || w.Run == "" || w.Cluster == "" || !w.Live {
 		return
 	}
@@ -69,7 +69,7 @@ func (c *census) count(w *Workload, delta int) {
 	}
 }
 
-func (c *census) on(spoke string) int {
+func (c *runCounts) on(spoke string) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.runs[spoke]

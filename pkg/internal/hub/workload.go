@@ -21,9 +21,9 @@ type Workload struct {
 	Run    string
 	RunUID types.UID
 	// Live is false once it is finished, evicted, deactivated or being deleted.
-	Live     bool
-	Cluster  string
-	Nominees []string
+	Live       bool
+	Cluster    string
+	Candidates []string
 }
 
 // WorkloadOf reads a hub Workload.
@@ -31,8 +31,8 @@ func WorkloadOf(wl *kueue.Workload) *Workload {
 	conditions := wl.Status.Conditions
 	w := &Workload{
 		Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID,
-		Cluster:  ptr.Deref(wl.Status.ClusterName, ""),
-		Nominees: wl.Status.NominatedClusterNames,
+		Cluster:    ptr.Deref(wl.Status.ClusterName, ""),
+		Candidates: wl.Status.NominatedClusterNames,
 		Live: wl.DeletionTimestamp == nil && ptr.Deref(wl.Spec.Active, true) &&
 			!meta.IsStatusConditionTrue(conditions, kueue.WorkloadFinished) && !meta.IsStatusConditionTrue(conditions, kueue.WorkloadEvicted),
 	}
@@ -46,7 +46,7 @@ func WorkloadOf(wl *kueue.Workload) *Workload {
 }
 
 // RunOf gives a Workload's run, or nil if it has none that is still going.
-func (h *Hub) RunOf(w *Workload) *plan.Run {
+func (h *Cache) RunOf(w *Workload) *plan.Run {
 	if w == nil {
 		return nil
 	}
@@ -61,5 +61,5 @@ func (w *Workload) PlacedOn(spoke string) bool { return w != nil && w.Live && w.
 
 // Nominates reports whether the spoke is among those that may yet get it.
 func (w *Workload) Nominates(spoke string) bool {
-	return w != nil && w.Live && w.Cluster == "" && slices.Contains(w.Nominees, spoke)
+	return w != nil && w.Live && w.Cluster == "" && slices.Contains(w.Candidates, spoke)
 }

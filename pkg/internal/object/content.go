@@ -3,15 +3,19 @@ package object
 import (
 	"bytes"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 )
 
-// Object is a Secret, ConfigMap or ServiceAccount, whole, in one shape, so that
-// one piece of code delivers all three. It holds Secret values: never log it.
+// Object is an object of any Kind, in one shape, so that one piece of code serves all. It holds Secret values: never log it.
 // Objects are shared between goroutines; change only a copy.
 type Object struct {
 	metav1.ObjectMeta
@@ -25,41 +29,63 @@ type Object struct {
 	Secrets     []corev1.ObjectReference
 	PullSecrets []corev1.LocalObjectReference
 	Automount   *bool
+
+	// Spec is nil for the kinds that have the fields above.
+	Spec *Spec
 }
 
-// From reads a Secret, ConfigMap or ServiceAccount. Anything else gives nil.
+// Spec is all that a spoke gets of an object of the other kinds, apart from its name.
+type Spec struct {
+	Quota        *corev1.ResourceQuotaSpec
+	Limits       *corev1.LimitRangeSpec
+	Network      *networkingv1.NetworkPolicySpec
+	Role         rbacv1.RoleRef
+	Subjects     []rbacv1.Subject
+	ClusterQueue string
+}
+
+func withSpec(meta metav1.ObjectMeta, spec Spec) Object { return Object{ObjectMeta: meta, Spec: &spec} }
+
+// From reads an object of one of the kinds. Anything else gives nil.
 func From(typed runtime.Object) *Object {
-	var o *Object
-	switch t := typed.(type) {
-	case *corev1.Secret:
-		o = &Object{ObjectMeta: t.ObjectMeta, Kind: Secret, Type: t.Type, Immutable: ptr.Deref(t.Immutable, false), Data: t.Data}
-	case *corev1.ConfigMap:
-		o = &Object{ObjectMeta: t.ObjectMeta, Kind: ConfigMap, Immutable: ptr.Deref(t.Immutable, false), Data: t.BinaryData, Text: t.Data}
-	case *corev1.ServiceAccount:
-		o = &Object{ObjectMeta: t.ObjectMeta, Kind: ServiceAccount, Secrets: t.Secrets, PullSecrets: t.ImagePullSecrets, Automount: t.AutomountServiceAccountToken}
-	default:
-		return nil
+	for i := range table {
+		if o := table[i].read(typed); o != nil {
+			// An update that sends no managed fields leaves the server's as they are.
+			o.Kind, o.ManagedFields = table[i].Kind, nil
+			return o
+		}
 	}
-	// An update that sends none leaves the server's as they are.
-	o.ManagedFields = nil
-	return o
+	return nil
 }
 
 // Typed is the reverse of From.
-func (o *Object) Typed() runtime.Object {
-	var immutable *bool
-	if o.Immutable {
-		immutable = ptr.To(true)
+func (o *Object) Typed() runtime.Object { return o.Kind.Traits().write(o) }
+
+func (o *Object) immutable() *bool {
+	if !o.Immutable {
+		return nil
 	}
-	switch o.Kind {
-	case Secret:
-		return &corev1.Secret{ObjectMeta: o.ObjectMeta, Type: o.Type, Immutable: immutable, Data: o.Data}
-	case ConfigMap:
-		return &corev1.ConfigMap{ObjectMeta: o.ObjectMeta, Immutable: immutable, BinaryData: o.Data, Data: o.Text}
-	default:
-		return &corev1.ServiceAccount{ObjectMeta: o.ObjectMeta, Secrets: o.Secrets, ImagePullSecrets: o.PullSecrets, AutomountServiceAccountToken: o.Automount}
-	}
+	return new(true)
 }
+
+// Editable copies an object deeply enough that its metadata and links can be changed.
+func (o *Object) Editable() *Object {
+	edit := *o
+	edit.Labels, edit.Annotations = map[string]string{}, map[string]string{}
+	maps.Copy(edit.Labels, o.Labels)
+	maps.Copy(edit.Annotations, o.Annotations)
+	edit.Secrets, edit.PullSecrets = slices.Clone(o.Secrets), slices.Clone(o.PullSecrets)
+	return &edit
+}
+
+// HubName names the hub that made the object, and is empty if none did.
+func (o *Object) HubName() string { return o.Labels[syncer.LabelHub] }
+
+// Provisioned reports whether the object, which may be nil, belongs to a tenant and not to a run.
+func (o *Object) Provisioned() bool { return o != nil && o.Labels[syncer.LabelProvisioned] != "" }
+
+// ProvisionedBy is Provisioned for one hub.
+func (o *Object) ProvisionedBy(hubName string) bool { return o.Provisioned() && o.HubName() == hubName }
 
 // Key names the object.
 func (o *Object) Key() Key { return Key{Namespace: o.Namespace, ID: ID{Kind: o.Kind, Name: o.Name}} }
@@ -72,19 +98,25 @@ func (o Object) GoString() string { return o.String() }
 
 // SameData reports whether two objects hold the same type and values.
 func (o *Object) SameData(other *Object) bool {
-	return o.Type == other.Type && maps.EqualFunc(o.Data, other.Data, bytes.Equal) && maps.Equal(o.Text, other.Text)
+	return o.Type == other.Type && maps.EqualFunc(o.Data, other.Data, bytes.Equal) && maps.Equal(o.Text, other.Text) &&
+		(o.Spec == other.Spec || equality.Semantic.DeepEqual(o.Spec, other.Spec))
 }
 
-// Resource is the kind's name in URLs and roles.
-func (k Kind) Resource() string {
-	switch k {
-	case Secret:
-		return "secrets"
-	case ConfigMap:
-		return "configmaps"
-	default:
-		return "serviceaccounts"
+// UpdatableTo reports whether the API server lets an update turn the object into the other.
+func (o *Object) UpdatableTo(wanted *Object) bool {
+	frozen := o.Immutable && (!wanted.Immutable || !o.SameData(wanted))
+	return !frozen && o.Type == wanted.Type && equality.Semantic.DeepEqual(o.Spec.fixed(), wanted.Spec.fixed())
+}
+
+// fixed keeps the fields that no update may change.
+func (s *Spec) fixed() (fixed Spec) {
+	if s != nil {
+		fixed = Spec{Role: s.Role, ClusterQueue: s.ClusterQueue}
 	}
+	if s != nil && s.Quota != nil {
+		fixed.Quota = &corev1.ResourceQuotaSpec{Scopes: s.Quota.Scopes}
+	}
+	return fixed
 }
 
 // Link is a ServiceAccount's reference to a Secret.

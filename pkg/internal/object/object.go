@@ -1,23 +1,10 @@
-// Package object names the things that can be delivered.
+// Package object has the table of the kinds that we make on spokes, and one shape for them all.
 package object
 
 import (
 	"cmp"
 	"strconv"
 )
-
-// Kind is a kind of object that can be delivered.
-type Kind string
-
-// The kinds that can be delivered.
-const (
-	Secret         Kind = "Secret"
-	ConfigMap      Kind = "ConfigMap"
-	ServiceAccount Kind = "ServiceAccount"
-)
-
-// Kinds lists every Kind.
-var Kinds = []Kind{Secret, ConfigMap, ServiceAccount}
 
 // ID names an object within a run's namespace.
 type ID struct {
@@ -41,3 +28,6 @@ type Key struct {
 	Namespace string
 	ID
 }
+
+// OwnerWorkload is the kind of one of the two owners that a copy may have. The other is a PipelineRun.
+const OwnerWorkload = "Workload"

@@ -8,8 +8,11 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
@@ -27,6 +30,12 @@ func TestFromLosesNothing(t *testing.T) {
 		"secrets":         &corev1.Secret{ObjectMeta: named, Type: corev1.SecretTypeTLS, Immutable: new(true), Data: map[string][]byte{"k": {0}}},
 		"configmaps":      &corev1.ConfigMap{ObjectMeta: named, Data: map[string]string{"t": "x"}, BinaryData: map[string][]byte{"b": {1}}},
 		"serviceaccounts": account,
+		"namespaces":      &corev1.Namespace{ObjectMeta: named},
+		"resourcequotas":  &corev1.ResourceQuota{ObjectMeta: named, Spec: corev1.ResourceQuotaSpec{Scopes: []corev1.ResourceQuotaScope{"BestEffort"}}},
+		"limitranges":     &corev1.LimitRange{ObjectMeta: named, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: "Pod"}}}},
+		"networkpolicies": &networkingv1.NetworkPolicy{ObjectMeta: named, Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{"Egress"}}},
+		"rolebindings":    &rbacv1.RoleBinding{ObjectMeta: named, RoleRef: rbacv1.RoleRef{Name: "edit"}, Subjects: []rbacv1.Subject{{Name: "team"}}},
+		"localqueues":     &kueue.LocalQueue{ObjectMeta: named, Spec: kueue.LocalQueueSpec{ClusterQueue: "all"}},
 	} {
 		o := object.From(typed)
 		if got := o.Typed(); !reflect.DeepEqual(got, typed) {
@@ -89,4 +98,13 @@ func TestIDsSortByKindThenName(t *testing.T) {
 	if got := slices.SortedFunc(slices.Values([]object.ID{want[2], want[0], want[1]}), object.ID.Compare); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestAKindWithoutARowPassesForNoOther(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("it has a resource")
+		}
+	}()
+	t.Log(object.Kind("Pod").Resource())
 }

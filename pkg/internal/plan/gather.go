@@ -34,7 +34,7 @@ type need struct {
 func (n *need) asked() bool { return n.requested || n.mounted || n.optional }
 
 type planner struct {
-	hub      Snapshot
+	snapshot Snapshot
 	run      *Run
 	needs    map[object.ID]*need
 	tooLarge string
@@ -44,7 +44,7 @@ type planner struct {
 func (p *planner) need(id object.ID, where string) *need {
 	n := p.needs[id]
 	if n == nil {
-		n = &need{where: where, source: p.hub.Sources.Get(id)}
+		n = &need{where: where, source: p.snapshot.Sources.Get(id)}
 		// One past the limit is enough to refuse the run.
 		if len(p.needs) <= MaxObjects {
 			p.needs[id] = n
@@ -100,7 +100,7 @@ func (p *planner) gatherListed() {
 			list := layer.Listed(kind)
 			names := list.Names()
 			if list.HasGlob() {
-				for _, source := range p.hub.Sources.List(kind) {
+				for _, source := range p.snapshot.Sources.List(kind) {
 					// Other runs' git-auth Secrets come and go by the thousand, and no glob means them.
 					if (kind != object.Secret || !source.isGitAuth()) && list.Matches(source.Name) {
 						names = append(names, source.Name)

@@ -18,27 +18,27 @@ func (p *planner) judge(id object.ID, n *need) Item {
 	offered := onHub && (n.listed || n.linked || id.Kind == object.ServiceAccount)
 	// PaC names a git-auth Secret even where it makes none.
 	mentioned := p.run.Spec.MentionsGitAuth || n.mounted
-	gitAuth := n.gitAuth && (mentioned || !p.hub.Settings.GitAuthRequireMention)
+	gitAuth := n.gitAuth && (mentioned || !p.snapshot.Settings.GitAuthRequireMention)
 
 	refusal, refused := p.refusal(id, n)
 	switch {
 	case id == rootCA || id == object.DefaultAccount && !p.hasLinks(n.source):
 		item.Verdict = Skip
-		item.Note = message.New(syncer.ReasonSpokeOwn, "%s is not copied: every cluster makes its own.", id)
+		item.Message = message.New(syncer.ReasonSpokeOwn, "%s is not copied: every cluster makes its own.", id)
 		return item
 	case refused:
 		// What the hub offered and then kept back, the run never asked for, so it
 		// blocks nothing. Otherwise fork-secrets would fail every fork.
-		item.Verdict, item.Note, offered = Refuse, refusal, false
+		item.Verdict, item.Message, offered = Refuse, refusal, false
 		if !gitAuth && !n.asked() && (n.gitAuth || onHub && n.source.Token) {
 			item.Verdict = Skip
 		}
 	case p.plan.Barred != nil:
 		item.Verdict = Refuse
-		item.Note = p.plan.Barred.Prefix("%s stays on the hub.", id)
+		item.Message = p.plan.Barred.Prefix("%s stays on the hub.", id)
 	case !onHub:
 		item.Verdict = Missing
-		item.Note = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub.", id, n.where).
+		item.Message = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub.", id, n.where).
 			WithFix("Create it in the run's namespace there.")
 	default:
 		item.Verdict, item.Version = Deliver, n.source.Version
@@ -51,7 +51,7 @@ func (p *planner) judge(id object.ID, n *need) Item {
 // hasLinks reports whether an account links anything but its own tokens.
 func (p *planner) hasLinks(account *Source) bool {
 	return account != nil && slices.ContainsFunc(account.Links, func(link object.Link) bool {
-		secret := p.hub.Sources.Get(object.ID{Kind: object.Secret, Name: link.Name})
+		secret := p.snapshot.Sources.Get(object.ID{Kind: object.Secret, Name: link.Name})
 		return secret == nil || !secret.Token
 	})
 }

@@ -58,8 +58,8 @@ type Item struct {
 	// Where says where the object was named.
 	Where   string
 	Verdict Verdict
-	// Note explains any verdict but Deliver.
-	Note    message.Message
+	// Message explains any verdict but Deliver.
+	Message message.Message
 	GitAuth bool
 	// Blocks and BlocksHold say whether the pre-step and the hold need it on the spoke.
 	Blocks, BlocksHold bool
@@ -120,8 +120,8 @@ func (p *Plan) Keeps(id object.ID) bool {
 
 // For plans a run. The requests are its pre-steps' params. An empty spoke stands
 // for any that `clusters` permits.
-func For(hub Snapshot, run *Run, requests []refs.Ref, spoke string) *Plan {
-	p := newPlanner(hub, run, hub.PolicyFor(run.Repository), spoke)
+func For(snapshot Snapshot, run *Run, requests []refs.Ref, spoke string) *Plan {
+	p := newPlanner(snapshot, run, snapshot.PolicyFor(run.Repository), spoke)
 	p.plan.Refusals = slices.Clone(run.Request.Invalid)
 	p.plan.Warnings = append(p.plan.Warnings, run.Request.Warnings...)
 	p.plan.Unresolved = run.Spec.Unresolved && run.Resolved == nil
@@ -133,20 +133,20 @@ func For(hub Snapshot, run *Run, requests []refs.Ref, spoke string) *Plan {
 
 // ForTenant plans what lasts on a spoke between runs: what the policies list. Each
 // policy speaks for one holder of `provision`, and counts only on its own spokes.
-func ForTenant(hub Snapshot, policies []policy.Policy, spoke string) *Plan {
+func ForTenant(snapshot Snapshot, policies []policy.Policy, spoke string) *Plan {
 	var listing policy.Policy
 	for _, layers := range policies {
 		if _, barred := layers.BarsCluster(spoke); !barred {
 			listing = append(listing, layers...)
 		}
 	}
-	p := newPlanner(hub, &Run{}, listing, spoke)
+	p := newPlanner(snapshot, &Run{}, listing, spoke)
 	p.gatherListed()
 	return p.finish()
 }
 
-func newPlanner(hub Snapshot, run *Run, layers policy.Policy, spoke string) *planner {
-	p := &planner{hub: hub, run: run, needs: map[object.ID]*need{}, plan: &Plan{Policy: layers, fork: run.Fork}}
+func newPlanner(snapshot Snapshot, run *Run, layers policy.Policy, spoke string) *planner {
+	p := &planner{snapshot: snapshot, run: run, needs: map[object.ID]*need{}, plan: &Plan{Policy: layers, fork: run.Fork}}
 	var remedies []string
 	for _, layer := range layers {
 		for _, warning := range layer.Warnings {
@@ -163,8 +163,8 @@ func newPlanner(hub Snapshot, run *Run, layers policy.Policy, spoke string) *pla
 		p.plan.Barred = new(message.New(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing.", spoke).WithFix("%s", toPermit(remedies)))
 	}
 	if layers.HasGlob() {
-		p.plan.guarded = slices.Clone(hub.Kubeconfigs)
-		for _, repo := range hub.Repositories {
+		p.plan.guarded = slices.Clone(snapshot.Kubeconfigs)
+		for _, repo := range snapshot.Repositories {
 			p.plan.guarded = append(p.plan.guarded, repo.Guarded...)
 		}
 	}
@@ -193,8 +193,8 @@ func (p *planner) finish() *Plan {
 			plan.Items[i].Links = p.permittedLinks(plan.Items[i], source)
 		}
 	}
-	plan.listsCount = plan.Barred == nil && p.tooLarge == "" && !p.hub.Settings.ReportOnly
-	if p.hub.Settings.ReportOnly {
+	plan.listsCount = plan.Barred == nil && p.tooLarge == "" && !p.snapshot.Settings.ReportOnly
+	if p.snapshot.Settings.ReportOnly {
 		plan.reportOnly()
 	}
 	return plan

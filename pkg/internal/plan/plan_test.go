@@ -19,15 +19,15 @@ func TestARefusalGivesEveryEdit(t *testing.T) {
 	}.plan(t)
 	want := `Secret "push" (spec.pipelineSpec.tasks[t].taskSpec.volumes[v].secret) is not permitted. To permit it, ` +
 		`set syncer.tekton.dev/allow-secrets: "scan-*, push" on Repository "app", and set fork-secrets: "pull, push" in ConfigMap "config-syncer".`
-	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); item.Note.String() != want {
-		t.Errorf("\n got %s\nwant %s", item.Note.String(), want)
+	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); item.Message.String() != want {
+		t.Errorf("\n got %s\nwant %s", item.Message.String(), want)
 	}
 }
 
 func TestUsersTextStaysText(t *testing.T) {
 	p := world{spec: inline(`{name: "\e[2J%s", secret: {secretName: push}}`)}.plan(t)
-	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); !strings.Contains(item.Note.String(), `volumes["\x1b[2J%s"]`) {
-		t.Errorf("%q", item.Note.String())
+	if item, _ := p.Item(object.ID{Kind: object.Secret, Name: "push"}); !strings.Contains(item.Message.String(), `volumes["\x1b[2J%s"]`) {
+		t.Errorf("%q", item.Message.String())
 	}
 }
 

@@ -129,7 +129,7 @@ func TestNarrowingNeverAdds(t *testing.T) {
 			narrow.repo[policy.LayerKeys[d.IntN(5)][len(policy.Prefix):]] = "Unreadable"
 		}
 		before, after := w.plan(t), narrow.plan(t)
-		for _, kind := range object.Kinds {
+		for _, kind := range object.Kinds(object.Delivered) {
 			for _, name := range append([]string{"build", "root"}, names...) {
 				id := object.ID{Kind: kind, Name: name}
 				was, _ := before.Item(id)
@@ -241,13 +241,13 @@ func TestTheSuggestedEditPermitsIt(t *testing.T) {
 			t.Errorf("still barred: %s", before.Barred)
 		}
 		for _, refused := range before.Items {
-			if refused.Verdict != plan.Refuse || strings.Contains(refused.Note.String(), "is never delivered") {
+			if refused.Verdict != plan.Refuse || strings.Contains(refused.Message.String(), "is never delivered") {
 				continue
 			}
-			after := w.follow(refused.Note.String()).plan(t)
+			after := w.follow(refused.Message.String()).plan(t)
 			for _, was := range before.Items {
 				if is, _ := after.Item(was.ID); !is.Permitted() && (was.Permitted() || was.ID == refused.ID) {
-					t.Errorf("after following %q: %s is %s: %s", refused.Note.String(), was.ID, is.Verdict, is.Note)
+					t.Errorf("after following %q: %s is %s: %s", refused.Message.String(), was.ID, is.Verdict, is.Message)
 				}
 			}
 			followed++

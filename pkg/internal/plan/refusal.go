@@ -53,7 +53,7 @@ func (p *planner) refusal(id object.ID, n *need) (message.Message, bool) {
 func (p *planner) never(name string, n *need) (why, fix string) {
 	source := n.source
 	switch {
-	case slices.Contains(p.hub.Kubeconfigs, name):
+	case slices.Contains(p.snapshot.Kubeconfigs, name):
 		return "it is a spoke's kubeconfig", "Give the run a credential of its own."
 	case source == nil:
 	case source.Token:
@@ -67,13 +67,13 @@ func (p *planner) never(name string, n *need) (why, fix string) {
 }
 
 func (p *planner) findObstacles(found *obstacles, id object.ID, n *need) {
-	for _, repo := range p.hub.Repositories {
+	for _, repo := range p.snapshot.Repositories {
 		if layer := repo.Layer; slices.Contains(repo.Guarded, id.Name) {
 			found.add(layer.Remedy(syncer.AnnotationAllowSecrets, layer.AllowSecrets, id.Name), syncer.ReasonNeverDelivered,
 				"%s is a credential of %s itself, which only that Repository can permit, by exact name.", id, layer.Holder)
 		}
 	}
-	if n.gitAuth && p.hub.Settings.GitAuthRequireMention && !p.run.Spec.MentionsGitAuth && !n.asked() && !n.linked {
+	if n.gitAuth && p.snapshot.Settings.GitAuthRequireMention && !p.run.Spec.MentionsGitAuth && !n.asked() && !n.linked {
 		// Nothing asks for it, so a wide allow-secrets must not undo the setting.
 		found.add("name it in the run's spec", syncer.ReasonNotAllowed, "%s is not needed, and %s is on.", id, settings.KeyGitAuthRequireMention)
 		return
@@ -83,7 +83,7 @@ func (p *planner) findObstacles(found *obstacles, id object.ID, n *need) {
 		return
 	}
 	layers := p.plan.Policy
-	linked := n.linked && !p.hub.Settings.AccountsRequireAllow
+	linked := n.linked && !p.snapshot.Settings.AccountsRequireAllow
 	if !linked && !layers.Lists(id) && !layers.Allows(id.Name) {
 		found.add(layers[0].Remedy(syncer.AnnotationAllowSecrets, layers[0].AllowSecrets, id.Name), syncer.ReasonNotAllowed,
 			"%s (%s) is not permitted%s.", id, n.where, tightened)
@@ -98,7 +98,7 @@ func (p *planner) findObstacles(found *obstacles, id object.ID, n *need) {
 
 // tightened names the setting, if any, that takes away what the Secret would get by default.
 func (p *planner) tightened(n *need) string {
-	s := p.hub.Settings
+	s := p.snapshot.Settings
 	switch {
 	case n.gitAuth && s.GitAuthRequirePaC && n.source != nil && !n.source.MadeByPaC:
 		return fmt.Sprintf(": Pipelines-as-Code did not make it, and %s is on", settings.KeyGitAuthRequirePaC)

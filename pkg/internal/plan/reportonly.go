@@ -25,11 +25,11 @@ func (p *Plan) reportOnly() {
 		case Deliver:
 			delivered = append(delivered, item.String())
 			item.Verdict = Skip
-			item.Note = message.New(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
+			item.Message = message.New(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
 		case Missing:
 			// Left as Missing, it would keep a copy from before the setting was turned on.
 			item.Verdict = Skip
-			p.Warnings = append(p.Warnings, item.Note)
+			p.Warnings = append(p.Warnings, item.Message)
 		case Refuse, Skip:
 		}
 	}

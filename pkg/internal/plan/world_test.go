@@ -176,12 +176,12 @@ func objects(list ...runtime.Object) []runtime.Object { return list }
 func summary(p *plan.Plan) string {
 	var phrases []string
 	for _, item := range p.Items {
-		if item.Name == "default" && item.Verdict == plan.Skip && item.Note.Reason == "SpokeOwn" {
+		if item.Name == "default" && item.Verdict == plan.Skip && item.Message.Reason == "SpokeOwn" {
 			continue
 		}
 		phrase := fmt.Sprint(item.Name, " ", item.Verdict)
 		if !item.Permitted() {
-			phrase += ":" + string(item.Note.Reason)
+			phrase += ":" + string(item.Message.Reason)
 		}
 		for _, link := range item.Links {
 			phrase += "+" + link.Name

@@ -9,36 +9,37 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
 // Tenant is a hub namespace, as far as spokes are made after it.
 type Tenant struct {
 	Name string
 	// Namespace is nil once it is gone or being deleted.
-	Namespace *Fixture
-	// Fixtures are in the order of Contents. Of RoleBindings it has only those whose ClusterRole the settings name.
-	Fixtures []*Fixture
-	// Spokes gives, for the name of each LocalQueue, where MultiKueue may send its runs.
+	Namespace *object.Object
+	// Resources are in the order of the table of kinds. Of RoleBindings it has only those whose ClusterRole the settings name.
+	Resources []*object.Object
+	// Spokes gives, for the name of each object.LocalQueue, where MultiKueue may send its runs.
 	Spokes map[string][]string
 	Basis  Basis
 }
 
 // Queues gives the LocalQueues that lead to a spoke.
-func (t Tenant) Queues(spoke string) []*Fixture {
-	return slices.DeleteFunc(slices.Clone(t.Fixtures), func(f *Fixture) bool {
-		return f.Kind != LocalQueue || !slices.Contains(t.Spokes[f.Name], spoke)
+func (t Tenant) Queues(spoke string) []*object.Object {
+	return slices.DeleteFunc(slices.Clone(t.Resources), func(f *object.Object) bool {
+		return f.Kind != object.LocalQueue || !slices.Contains(t.Spokes[f.Name], spoke)
 	})
 }
 
-// Furnishings gives what a namespace of our making gets beside its LocalQueues, and
+// Contents gives what a namespace of our making gets beside its LocalQueues, and
 // says what was left out.
-func (t Tenant) Furnishings() (fixtures []*Fixture, notes []message.Message) {
-	for _, f := range t.Fixtures {
+func (t Tenant) Contents() (resources []*object.Object, notes []message.Message) {
+	for _, f := range t.Resources {
 		switch f.Kind {
-		case LocalQueue:
-		case RoleBinding:
+		case object.LocalQueue:
+		case object.RoleBinding:
 			binding, omitted := *f, []string(nil)
-			binding.Spec.Subjects = nil
+			binding.Spec = &object.Spec{Role: f.Spec.Role}
 			for _, subject := range f.Spec.Subjects {
 				if t.mayBind(subject) {
 					binding.Spec.Subjects = append(binding.Spec.Subjects, subject)
@@ -52,13 +53,13 @@ func (t Tenant) Furnishings() (fixtures []*Fixture, notes []message.Message) {
 					WithFix("Bind such subjects on the spoke itself."))
 			}
 			if len(binding.Spec.Subjects) > 0 {
-				fixtures = append(fixtures, &binding)
+				resources = append(resources, &binding)
 			}
 		default:
-			fixtures = append(fixtures, f)
+			resources = append(resources, f)
 		}
 	}
-	return fixtures, notes
+	return resources, notes
 }
 
 // mayBind is false for the subjects that each cluster defines for itself, such as

@@ -1,23 +1,31 @@
-// Package spoke watches and writes one spoke. Nothing else writes to a spoke.
+// Package spoke watches and writes one spoke. Nothing outside it, and the packages under it, writes to a spoke.
 package spoke
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	tektonv1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1"
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/objects"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
 // RequestTimeout bounds each request that is not a watch.
@@ -28,13 +36,13 @@ type Client struct {
 	// Name is the MultiKueueCluster's.
 	Name string
 	// Config and HTTP let a caller make further clients on the same connection.
-	Config *rest.Config
-	HTTP   *http.Client
+	Config  *rest.Config
+	HTTP    *http.Client
+	Objects objects.Client
 
-	core       corev1client.CoreV1Interface
 	tekton     tektonv1.TektonV1Interface
 	customRuns tektonv1beta1.TektonV1beta1Interface
-	kueue      kueueclient.KueueV1beta2Interface
+	Kueue      kueueclient.KueueV1beta2Interface
 	dialer     *connrotation.Dialer
 }
 
@@ -48,7 +56,7 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 		// Naming the default keeps the transport out of client-go's cache, which never lets go.
 		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
-	config.UserAgent = "tekton-syncer"
+	config.UserAgent = install.Agent
 	config.QPS = -1                           // The number of workers bounds our requests.
 	config.WarningHandler = rest.NoWarnings{} // A webhook's warning may echo a Secret.
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetry{next} })
@@ -57,10 +65,10 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 	if c.HTTP, errs[0] = rest.HTTPClientFor(config); errs[0] != nil {
 		return nil, errs[0]
 	}
-	c.core, errs[0] = corev1client.NewForConfigAndClient(config, c.HTTP)
+	c.Objects, errs[0] = objects.New(config, c.HTTP)
 	c.tekton, errs[1] = tektonv1.NewForConfigAndClient(config, c.HTTP)
 	c.customRuns, errs[2] = tektonv1beta1.NewForConfigAndClient(config, c.HTTP)
-	c.kueue, errs[3] = kueueclient.NewForConfigAndClient(config, c.HTTP)
+	c.Kueue, errs[3] = kueueclient.NewForConfigAndClient(config, c.HTTP)
 	return c, errors.Join(errs[:]...)
 }
 
@@ -89,4 +97,42 @@ func (t noRetry) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Header.Del("Retry-After")
 	}
 	return response, err
+}
+
+// LinkedAccounts names the spoke's own ServiceAccounts that have links of some hub's.
+func (c *Client) LinkedAccounts(ctx context.Context) ([]object.Key, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	list, err := c.Objects.Source(object.ServiceAccount, "").List(ctx, metav1.ListOptions{LabelSelector: syncer.LabelLinked})
+	accounts, ok := list.(*corev1.ServiceAccountList)
+	if err != nil || !ok {
+		return nil, ClassifyError(c.Name, "list", "serviceaccounts", "", cmp.Or(err, io.ErrUnexpectedEOF))
+	}
+	var keys []object.Key
+	for i := range accounts.Items {
+		keys = append(keys, object.From(&accounts.Items[i]).Key())
+	}
+	return keys, nil
+}
+
+// OwnerExists asks the spoke itself, not the caches, whether a run or Workload is there.
+func (c *Client) OwnerExists(ctx context.Context, namespace string, owner metav1.OwnerReference) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	var found metav1.Object
+	var err error
+	switch owner.Kind {
+	case pipeline.PipelineRunControllerName:
+		found, err = c.tekton.PipelineRuns(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		err = ClassifyError(c.Name, "get", "pipelineruns", namespace, err)
+	case object.OwnerWorkload:
+		found, err = c.Kueue.Workloads(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		err = ClassifyError(c.Name, "get", "workloads", namespace, err)
+	default:
+		return false, nil
+	}
+	if errors.Is(err, ErrStale) {
+		return false, nil
+	}
+	return err == nil && found.GetUID() == owner.UID, err
 }

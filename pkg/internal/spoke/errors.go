@@ -6,14 +6,12 @@ import (
 	"errors"
 	"regexp"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
@@ -95,18 +93,5 @@ func ClassifyError(spoke, verb, resource, namespace string, err error) error {
 	default:
 		return says(syncer.ReasonSpokeRejected, "answered %d to our request to %s %s.", status.ErrStatus.Code, verb, resource).
 			WithFix("See its audit log.")
-	}
-}
-
-// Retry says when to try again after an error from ClassifyError.
-func Retry(err error) queue.Result {
-	var note message.Message
-	switch {
-	case err == nil, errors.Is(err, context.Canceled):
-		return queue.Result{}
-	case errors.As(err, &note) && note.Reason == syncer.ReasonSpokeThrottled:
-		return queue.Result{Backoff: true, Floor: time.Second}
-	default:
-		return queue.Result{Backoff: true}
 	}
 }

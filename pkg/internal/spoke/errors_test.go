@@ -78,7 +78,7 @@ func TestExplainGivesEachFaultItsReason(t *testing.T) {
 		if test.reason == syncer.ReasonSpokeThrottled {
 			want.Floor = time.Second
 		}
-		if got := spoke.Retry(err); got != want {
+		if got := queue.Retry(err); got != want {
 			t.Errorf("%s: Retry gives %+v, want %+v", name, got, want)
 		}
 	}
@@ -97,8 +97,8 @@ func TestExplainBlamesNoSpokeForARaceOrOurOwnStop(t *testing.T) {
 		{"delete", apierrors.NewNotFound(secrets, "a"), spoke.ErrStale, true},
 	} {
 		got := spoke.ClassifyError("east", test.verb, "secrets", "team", test.err)
-		if !errors.Is(got, test.want) || spoke.Retry(got).Backoff != test.retry {
-			t.Errorf("%v gives %v and %+v, want %v", test.err, got, spoke.Retry(got), test.want)
+		if !errors.Is(got, test.want) || queue.Retry(got).Backoff != test.retry {
+			t.Errorf("%v gives %v and %+v, want %v", test.err, got, queue.Retry(got), test.want)
 		}
 	}
 }

@@ -12,21 +12,19 @@ import (
 // PreSteps are the pre-steps of one cluster, which may be the hub itself.
 type PreSteps struct {
 	*informer.Informer[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]
-	// Listen is told of each that changes. Set it before Run; it must not block.
-	Listen func(*pipelinev1beta1.CustomRun)
 
 	cluster string
 	client  tektonv1beta1.TektonV1beta1Interface
 }
 
-// NewPreSteps makes PreSteps, which know nothing until Run is called.
-func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func()) *PreSteps {
+// NewPreSteps makes PreSteps, which know nothing until Run is called. The callbacks must not block.
+func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func(), changed func(*pipelinev1beta1.CustomRun)) *PreSteps {
 	p := &PreSteps{cluster: cluster, client: client}
 	p.Informer = informer.New(informer.Options[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]{
 		Source:       informer.From(client.CustomRuns("")),
 		Trim:         TrimPreStep,
 		Index:        func(run *pipelinev1beta1.CustomRun) []string { return []string{RunOwner(run).Name} },
-		Changed:      tellBoth(&p.Listen),
+		Changed:      onBothVersions(changed),
 		StateChanged: stateChanged,
 	})
 	return p
@@ -40,8 +38,7 @@ func (p *PreSteps) OwnedBy(namespace, run string) []*pipelinev1beta1.CustomRun {
 // SetStatus writes the status of that version of a pre-step, so that a verdict
 // that we have not seen yet is never written over.
 func (p *PreSteps) SetStatus(ctx context.Context, run *pipelinev1beta1.CustomRun, status *pipelinev1beta1.CustomRunStatus) error {
-	patched, err := apply(ctx, p.client.CustomRuns(run.Namespace).Patch, run.Name,
-		mergePatch[pipelinev1beta1.CustomRunStatus]{Metadata: precondition{ResourceVersion: run.ResourceVersion}, Status: status})
+	patched, err := apply(ctx, p.client.CustomRuns(run.Namespace).Patch, run.Name, statusPatch(run.ResourceVersion, status))
 	if err == nil {
 		p.Assume(patched)
 	}

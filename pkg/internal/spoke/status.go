@@ -24,6 +24,10 @@ type precondition struct {
 	ResourceVersion string    `json:"resourceVersion,omitempty"`
 }
 
+func statusPatch[T any](version string, status *T) mergePatch[T] {
+	return mergePatch[T]{Metadata: precondition{ResourceVersion: version}, Status: status}
+}
+
 type patcher[O any] func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (O, error)
 
 func apply[O, T any](ctx context.Context, send patcher[O], name string, patch mergePatch[T]) (patched O, err error) {
@@ -41,7 +45,7 @@ func apply[O, T any](ctx context.Context, send patcher[O], name string, patch me
 }
 
 // StopTwin cancels or stops a twin.
-func (s *Spoke) StopTwin(ctx context.Context, twin *Twin, stop pipelinev1.PipelineRunSpecStatus) error {
+func (s *Cache) StopTwin(ctx context.Context, twin *Twin, stop pipelinev1.PipelineRunSpecStatus) error {
 	type spec struct {
 		Status pipelinev1.PipelineRunSpecStatus `json:"status"`
 	}
@@ -53,21 +57,8 @@ func (s *Spoke) StopTwin(ctx context.Context, twin *Twin, stop pipelinev1.Pipeli
 	return ClassifyError(s.Name, "patch", "pipelineruns", twin.Namespace, err)
 }
 
-// SetChecks replaces the states of that version of a Workload's checks.
-func (s *Spoke) SetChecks(ctx context.Context, w *Workload, checks []kueue.AdmissionCheckState) error {
-	type status struct {
-		Checks []kueue.AdmissionCheckState `json:"admissionChecks"`
-	}
-	patched, err := apply(ctx, s.kueue.Workloads(w.Namespace).Patch, w.Name,
-		mergePatch[status]{Metadata: precondition{ResourceVersion: w.Version}, Status: &status{checks}})
-	if err == nil {
-		s.Workloads.Assume(patched)
-	}
-	return ClassifyError(s.Name, "patch", "workloads/status", w.Namespace, err)
-}
-
 // Activate marks one of our AdmissionChecks active, without which its whole queue stops.
-func (s *Spoke) Activate(ctx context.Context, check *kueue.AdmissionCheck) error {
+func (s *Cache) Activate(ctx context.Context, check *kueue.AdmissionCheck) error {
 	status := check.Status.DeepCopy()
 	if !meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 		Type: kueue.AdmissionCheckActive, Status: metav1.ConditionTrue, ObservedGeneration: check.Generation,
@@ -75,8 +66,7 @@ func (s *Spoke) Activate(ctx context.Context, check *kueue.AdmissionCheck) error
 	}) {
 		return nil
 	}
-	patched, err := apply(ctx, s.kueue.AdmissionChecks().Patch, check.Name,
-		mergePatch[kueue.AdmissionCheckStatus]{Metadata: precondition{ResourceVersion: check.ResourceVersion}, Status: status})
+	patched, err := apply(ctx, s.Kueue.AdmissionChecks().Patch, check.Name, statusPatch(check.ResourceVersion, status))
 	if err == nil {
 		s.Checks.Assume(patched)
 	}

@@ -16,12 +16,10 @@ import (
 	kueueconstants "sigs.k8s.io/kueue/pkg/controller/constants"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 )
-
-// KindWorkload is the kind of one of the two owners that a copy may have. The other is a PipelineRun.
-const KindWorkload = "Workload"
 
 // Dispatch is what MultiKueue wrote on an object, or on the twin that made it. Anyone
 // who edits the spoke can write the same, so it says where to look and proves nothing.
@@ -131,7 +129,7 @@ func WorkloadOf(wl *kueue.Workload) *Workload {
 
 // Owner is the reference that makes the Workload own a copy.
 func (w *Workload) Owner() metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: kueue.GroupVersion.String(), Kind: KindWorkload, Name: w.Name, UID: w.UID}
+	return metav1.OwnerReference{APIVersion: kueue.GroupVersion.String(), Kind: object.OwnerWorkload, Name: w.Name, UID: w.UID}
 }
 
 // TrimPreStep keeps a CustomRun that is a pre-step, in either reference form, without

@@ -43,8 +43,8 @@ var errFrozen = fmt.Errorf("the watch froze: %w", context.DeadlineExceeded)
 
 // Source lists and watches some objects.
 type Source struct {
-	list  func(context.Context, metav1.ListOptions) (runtime.Object, error)
-	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	List  func(context.Context, metav1.ListOptions) (runtime.Object, error)
+	Watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
 	// Labels and Fields are selectors.
 	Labels, Fields string
 	pageSize       int64
@@ -59,8 +59,8 @@ type Client[L runtime.Object] interface {
 // From makes a Source of all that a client sees.
 func From[L runtime.Object](client Client[L]) Source {
 	return Source{
-		list:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
-		watch: client.Watch,
+		List:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
+		Watch: client.Watch,
 	}
 }
 
@@ -74,7 +74,7 @@ func (s Source) Named(name string) Source { s.Fields = "metadata.name=" + name; 
 // is trimmed, so where objects are large, its size sets the peak of memory.
 func (s Source) Paged(size int64) Source { s.pageSize = size; return s }
 
-// Cause sorts errors coarsely, so that a retry that fails the same way is no news.
+// Cause sorts errors coarsely, so that a retry that fails the same way is no change.
 func Cause(err error) metav1.StatusReason {
 	if errors.Is(err, ErrSyncing) {
 		return "Syncing"
@@ -150,7 +150,7 @@ func (r *round[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.O
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 		defer cancel()
-		page, err := source.list(ctx, options)
+		page, err := source.List(ctx, options)
 		if list, ok := page.(metav1.ListInterface); ok && err == nil {
 			empty.ResourceVersion = list.GetResourceVersion()
 		}
@@ -179,7 +179,7 @@ func (r *round[O, T]) watch(ctx context.Context, options metav1.ListOptions) (wa
 	options.LabelSelector, options.FieldSelector = source.Labels, source.Fields
 	options.TimeoutSeconds = new(int64(watchTerm / time.Second))
 	r.overdue.Reset(openTimeout)
-	w, err := source.watch(ctx, options)
+	w, err := source.Watch(ctx, options)
 	if err == nil && ctx.Err() != nil {
 		w.Stop()
 	}

@@ -3,10 +3,15 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
 )
 
 // MaxBackoff bounds the wait after a failed pass, and so how long recovery takes.
@@ -32,22 +37,33 @@ func (n Result) And(other Result) Result {
 // After asks for a pass after d, or at once if that time has gone.
 func After(d time.Duration) Result { return Result{After: max(d, time.Millisecond)} }
 
+// Retry says when to try again after a request, whose error may be nil.
+func Retry(err error) Result {
+	if message.Of(err).Reason == syncer.ReasonSpokeThrottled {
+		return Result{Backoff: true, Floor: time.Second}
+	}
+	return Result{Backoff: err != nil && !errors.Is(err, context.Canceled)}
+}
+
 // Queue is a work queue whose workers exist only while there is work, which keeps an idle spoke cheap.
 type Queue[K comparable] struct {
 	workqueue.TypedDelayingInterface[K]
 	backoff workqueue.TypedRateLimiter[K]
 }
 
-// New makes a Queue. Run must be called, or it is never released.
-func New[K comparable]() *Queue[K] {
+// New makes one of a spoke's queues, or for "" one of the hub's. Run must be called, or it is never released.
+func New[K comparable](name, spoke string) *Queue[K] {
+	// client-go's own metrics would wake each queue of each idle spoke twice a second.
+	order := &order[K]{metrics: metrics.Spoke(spoke).Queue(name)}
+	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: order})
 	return &Queue[K]{
-		TypedDelayingInterface: workqueue.NewTypedDelayingQueue[K](),
+		TypedDelayingInterface: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: ready}),
 		backoff:                workqueue.NewTypedItemExponentialFailureRateLimiter[K](50*time.Millisecond, MaxBackoff),
 	}
 }
 
-// Run makes passes until the context ends, and returns once the last has. It does
-// not drain the queue then: a replica that has lost the lead must stop writing.
+// Run makes passes until the context ends, and returns once the last has. It makes
+// none for the keys that are left: a replica that has lost the lead must stop writing.
 func (q *Queue[K]) Run(ctx context.Context, workers int, pass func(context.Context, K) Result) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -56,8 +72,12 @@ func (q *Queue[K]) Run(ctx context.Context, workers int, pass func(context.Conte
 	for {
 		slots <- struct{}{}
 		key, closed := q.Get()
-		if closed || ctx.Err() != nil {
+		if closed {
 			return
+		}
+		if ctx.Err() != nil {
+			<-slots // The key is taken only so that the depth returns to zero.
+			continue
 		}
 		running.Go(func() {
 			defer func() { q.Done(key); <-slots }()

@@ -17,7 +17,7 @@ func waits(t *testing.T, asks ...queue.Result) (between []time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		keys := queue.New[string]()
+		keys := queue.New[string]("test", "")
 		keys.Add("key")
 		var last time.Time
 		keys.Run(ctx, 1, func(context.Context, string) (next queue.Result) {
@@ -79,7 +79,7 @@ func TestAndKeepsTheSoonestTimeAndTheHighestFloor(t *testing.T) {
 
 func TestAKeyHasOnePassAtATimeAndLosesNoChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		keys := queue.New[string]()
+		keys := queue.New[string]("test", "")
 		var passes atomic.Int32
 		go keys.Run(t.Context(), 4, func(context.Context, string) queue.Result {
 			passes.Add(1)
@@ -102,7 +102,7 @@ func TestAKeyHasOnePassAtATimeAndLosesNoChange(t *testing.T) {
 func TestWorkersAreBoundedAndStopWithoutDraining(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const workers = 3
-		keys := queue.New[int]()
+		keys := queue.New[int]("test", "")
 		for key := range 100 {
 			keys.Add(key)
 		}

@@ -73,7 +73,7 @@ func (f *finder) recordIn(refs map[object.ID]Ref, u use) {
 		return
 	}
 	id := object.ID{Kind: u.kind, Name: u.name}
-	deliverable := slices.Contains(object.Kinds, u.kind)
+	deliverable := slices.Contains(object.Kinds(object.Delivered), u.kind)
 	known, seen := refs[id]
 	switch {
 	case deliverable && hasVariable(u.name):

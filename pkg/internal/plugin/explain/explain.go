@@ -111,8 +111,8 @@ func (r *Run) addPlan(p *plan.Plan, known knowledge) {
 	for i, item := range p.Items {
 		r.Objects[i] = Object{ID: item.ID, NamedAt: item.Where, Verdict: item.Verdict, Blocks: item.Blocks, Assumed: !known.seen(item.ID)}
 		// Nearly every run has the account "default", which needs no remark.
-		if item.Verdict != plan.Deliver && item.Note.Reason != syncer.ReasonSpokeOwn {
-			r.Objects[i].Finding = new(fromNote(known.severityOf(item), item.Note))
+		if item.Verdict != plan.Deliver && item.Message.Reason != syncer.ReasonSpokeOwn {
+			r.Objects[i].Finding = new(fromNote(known.severityOf(item), item.Message))
 		}
 	}
 }
@@ -123,7 +123,7 @@ func (k knowledge) severityOf(item plan.Item) finding.Severity {
 		return finding.OK
 	case !item.Blocks:
 		return finding.Warning
-	case !k.wholePolicy && item.Note.Reason == syncer.ReasonNotAllowed:
+	case !k.wholePolicy && item.Message.Reason == syncer.ReasonNotAllowed:
 		return finding.Unchecked
 	default:
 		return finding.Problem

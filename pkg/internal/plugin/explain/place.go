@@ -63,7 +63,7 @@ func (q *inquiry) locate(ctx context.Context) *Place {
 	queue := q.pr.Labels[kueueconstants.QueueLabel]
 
 	switch {
-	case ptr.Deref(q.pr.Spec.ManagedBy, "") != kueue.MultiKueueControllerName && w.Cluster == "" && len(w.Nominees) == 0:
+	case ptr.Deref(q.pr.Spec.ManagedBy, "") != kueue.MultiKueueControllerName && w.Cluster == "" && len(w.Candidates) == 0:
 		return is(NotDispatched, "Its spec.managedBy is not %s, so it runs on this cluster and needs no copies.", kueue.MultiKueueControllerName)
 	case q.pr.IsDone():
 		ended := q.pr.Status.GetCondition(apis.ConditionSucceeded)
@@ -83,10 +83,10 @@ func (q *inquiry) locate(ctx context.Context) *Place {
 		return is(Evicted, "Its Workload is evicted or inactive: %s.", wordsOf(workload, kueue.WorkloadEvicted))
 	case w.Cluster != "":
 		return is(Placed, "Kueue has placed it on spoke %q.", w.Cluster)
-	case len(w.Nominees) > 0:
-		place.Nominees = w.Nominees
+	case len(w.Candidates) > 0:
+		place.Nominees = w.Candidates
 		q.out.add(finding.Warning, syncer.ReasonNotPlaced, "No spoke has admitted the run yet.", "If this lasts, see what the nominees say above, and run `kubectl syncer doctor`.")
-		return is(Nominated, "Kueue has offered it to %s.", message.Enumerate(w.Nominees))
+		return is(Nominated, "Kueue has offered it to %s.", message.Enumerate(w.Candidates))
 	default:
 		q.out.add(finding.Warning, syncer.ReasonNotPlaced, "Kueue has offered the run to no spoke yet.", describe)
 		return is(Queued, "It waits in LocalQueue %q on the hub: %s.", workload.Spec.QueueName, wordsOf(workload, kueue.WorkloadQuotaReserved))

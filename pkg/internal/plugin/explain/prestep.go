@@ -11,9 +11,9 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 )
 
 func isPreStep(task pipelinev1.PipelineTask) bool { return refs.IsPreStep(&task) }
@@ -25,7 +25,7 @@ func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
 	}
 	for _, task := range slices.Concat(spec.Tasks, spec.Finally) {
 		if isPreStep(task) {
-			_, err := customrun.Requests(customRunOf(&task))
+			_, err := plan.PreStepRequests(customRunOf(&task))
 			r.addInvalid(err)
 		} else if apiVersion, kind := refs.TypeOf(&task); strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName) {
 			r.add(finding.Problem, finding.ReasonPreStepMisspelt,

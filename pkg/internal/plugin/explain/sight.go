@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,9 +33,7 @@ type sight struct {
 	// own is true if the credentials are the user's, so that a refusal says nothing about the controller.
 	own bool
 
-	workload *spoke.Workload
-	twin     *spoke.Twin
-	preSteps []*pipelinev1beta1.CustomRun
+	spoke.Run
 
 	said     []string
 	findings []finding.Finding
@@ -130,16 +129,15 @@ func (q *inquiry) readRun(ctx context.Context, s *sight) {
 	case s.failed("get", "workloads", err) && !apierrors.IsForbidden(err):
 		return
 	case err == nil:
-		s.workload = spoke.WorkloadOf(workload)
+		s.Workload = spoke.WorkloadOf(workload)
 		s.sayAdmission(workload)
 	}
 
 	switch pr, err := s.clients.Tekton.TektonV1().PipelineRuns(namespace).Get(ctx, q.pr.Name, metav1.GetOptions{}); {
 	case !apierrors.IsNotFound(err) && s.failed("get", "pipelineruns", err):
 	case err == nil && spoke.DispatchOf(pr).Workload == q.out.Place.Workload:
-		s.twin = spoke.TwinOf(pr)
 		s.say("The twin is there%s.", stateOf(pr.Status.GetCondition(apis.ConditionSucceeded)))
-		s.readPreSteps(ctx)
+		s.readFamily(ctx, pr)
 	case placed:
 		s.findings = append(s.findings, finding.Finding{Severity: finding.Problem, Reason: syncer.ReasonTwinMissing,
 			Message: fmt.Sprintf("Spoke %q has no twin of the run.", s.name), Fix: "If this lasts, see Kueue's log on the hub, and delete any other PipelineRun of that name there."})
@@ -156,16 +154,30 @@ func (s *sight) sayAdmission(workload *kueue.Workload) {
 	}
 }
 
-func (s *sight) readPreSteps(ctx context.Context) {
-	list, err := s.clients.Tekton.TektonV1beta1().CustomRuns(s.twin.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pipeline.PipelineRunLabelKey + "=" + s.twin.Name})
-	if s.failed("list", "customruns", err) {
-		return
-	}
-	for i := range list.Items {
-		if run := &list.Items[i]; spoke.TrimPreStep(run) != nil && spoke.RunOwner(run).UID == s.twin.UID {
-			s.preSteps = append(s.preSteps, run)
-			s.say("Pre-step %s is there%s.", message.Quote(run.Labels[pipeline.PipelineTaskLabelKey]), stateOf(run.Status.GetCondition(apis.ConditionSucceeded)))
+// readFamily finds the twin's nested runs, and the pre-steps of them all.
+func (s *sight) readFamily(ctx context.Context, twin *pipelinev1.PipelineRun) {
+	family := []*spoke.Twin{spoke.TwinOf(twin)}
+	var preSteps []*pipelinev1beta1.CustomRun
+	for i := 0; i < len(family); i++ {
+		children := metav1.ListOptions{LabelSelector: pipeline.PipelineRunLabelKey + "=" + family[i].Name}
+		if runs, err := s.clients.Tekton.TektonV1().PipelineRuns(twin.Namespace).List(ctx, children); !s.failed("list", "pipelineruns", err) {
+			for j := range runs.Items {
+				if run := &runs.Items[j]; run.UID != twin.UID && spoke.RunOwner(run).UID == family[i].UID {
+					family = append(family, spoke.TwinOf(run))
+				}
+			}
 		}
+		if runs, err := s.clients.Tekton.TektonV1beta1().CustomRuns(twin.Namespace).List(ctx, children); !s.failed("list", "customruns", err) {
+			for j := range runs.Items {
+				if run := spoke.TrimPreStep(&runs.Items[j]); run != nil {
+					preSteps = append(preSteps, run)
+				}
+			}
+		}
+	}
+	s.Run = spoke.RunOf(twin.Name, s.Workload, family, preSteps)
+	for _, step := range s.PreSteps {
+		s.say("Pre-step %s is there%s.", message.Quote(step.Labels[pipeline.PipelineTaskLabelKey]), stateOf(step.Status.GetCondition(apis.ConditionSucceeded)))
 	}
 }
 
@@ -190,5 +202,5 @@ func (q *inquiry) askController(ctx context.Context, s *sight) {
 
 // expectsCopies reports whether the spoke has something that could own them: the twin, or a Workload that a check holds.
 func (s *sight) expectsCopies() bool {
-	return s.twin != nil || s.workload != nil && s.workload.Reserved && len(s.workload.Checks) > 0
+	return s.Twin != nil || s.Workload != nil && s.Workload.Reserved && len(s.Workload.Checks) > 0
 }

@@ -7,14 +7,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 )
 
 // States of an object on the spoke that only a user with few rights meets.
@@ -27,13 +26,7 @@ const (
 
 // judge plans the run for one spoke, and finds how each object stands there.
 func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, run plan.Run, known knowledge) *Run {
-	var owners []metav1.OwnerReference
-	if s.twin != nil {
-		owners, run.Resolved = append(owners, s.twin.Owner()), cmp.Or(s.twin.Resolved, run.Resolved)
-	}
-	if s.workload != nil {
-		owners = append(owners, s.workload.Owner())
-	}
+	run = *s.Resolve(run)
 	r := &Run{}
 	p := plan.For(snapshot, &run, s.requests(cmp.Or(run.Resolved, &run.Spec), r), s.name)
 	r.addPlan(p, known)
@@ -45,41 +38,58 @@ func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, r
 		if item.Verdict == plan.Skip {
 			continue
 		}
-		typed, err := s.clients.Kube.CoreV1().RESTClient().Get().Namespace(run.Namespace).Resource(item.Kind.Resource()).Name(item.Name).Do(onSpoke).Get()
+		var err error
+		found[i], err = s.client.Objects.Get(onSpoke, object.Key{Namespace: run.Namespace, ID: item.ID})
 		if !apierrors.IsNotFound(err) && s.failed("get", item.Kind.Resource(), err) {
 			r.Objects[i].OnSpoke = StateUnknown
-		} else if err == nil {
-			found[i] = object.From(typed)
 		}
 	}
+	alive := s.alive(onSpoke, run.Namespace)
 	for i, item := range p.Items {
 		if o := &r.Objects[i]; o.OnSpoke != StateUnknown {
-			q.stand(ctx, o, item, owners, delivery.Facts{Hub: q.Identity.Name, Spoke: s.name, Found: found[i]}, known)
+			observed := delivery.Observed{HubName: q.hubName(found[i]), Spoke: s.name}
+			observed.SetFound(found[i], alive)
+			q.stand(ctx, o, item, s.Owners(), observed, known)
 		}
 	}
 	r.Findings = append(r.Findings, s.findings...)
 	return r
 }
 
-// stand completes the facts, and puts the controller's judgement of them into the Object.
-func (q *inquiry) stand(ctx context.Context, o *Object, item plan.Item, owners []metav1.OwnerReference, facts delivery.Facts, known knowledge) {
-	if found := facts.Found; found != nil {
-		// Not knowing our own name, we take any hub's copy for ours.
-		facts.Hub = cmp.Or(facts.Hub, found.Labels[syncer.LabelHub], "unknown")
-		facts.Shared = len(found.OwnerReferences) >= delivery.EnoughOwners
-		if !q.readSource(ctx, o, &facts) {
-			o.OnSpoke = Present
-			return
-		}
+// hubName takes any hub's copy for ours if we do not know our own name.
+func (q *inquiry) hubName(found *object.Object) string {
+	if found == nil {
+		return q.Identity.Name
 	}
-	outcome := delivery.Judge(item, owners, facts)
+	return cmp.Or(q.Identity.Name, found.HubName(), "unknown")
+}
+
+// alive asks the spoke once about each owner. One that may not be read counts as alive.
+func (s *sight) alive(ctx context.Context, namespace string) delivery.Alive {
+	answers := map[types.UID]bool{}
+	return func(owner metav1.OwnerReference) bool {
+		if _, asked := answers[owner.UID]; !asked {
+			exists, err := s.client.OwnerExists(ctx, namespace, owner)
+			answers[owner.UID] = exists || err != nil
+		}
+		return answers[owner.UID]
+	}
+}
+
+// stand completes the observed, and puts the controller's judgement of them into the Object.
+func (q *inquiry) stand(ctx context.Context, o *Object, item plan.Item, owners []metav1.OwnerReference, observed delivery.Observed, known knowledge) {
+	if observed.Found != nil && !q.readSource(ctx, o, &observed) {
+		o.OnSpoke = Present
+		return
+	}
+	outcome := delivery.Evaluate(item, owners, observed)
 	if o.OnSpoke = outcome.State; outcome.State == delivery.Skipped {
 		return
 	}
-	if o.Finding = nil; outcome.Note.Reason == "" {
+	if o.Finding = nil; outcome.Message.Reason == "" {
 		return
 	}
-	o.Finding = new(fromNote(finding.Warning, outcome.Note))
+	o.Finding = new(fromNote(finding.Warning, outcome.Message))
 	switch {
 	case outcome.Served():
 	case item.Verdict != plan.Deliver:
@@ -95,25 +105,25 @@ func (q *inquiry) stand(ctx context.Context, o *Object, item plan.Item, owners [
 }
 
 // readSource gets the hub's object if the judgement needs it, and reports whether enough is known for one.
-func (q *inquiry) readSource(ctx context.Context, o *Object, facts *delivery.Facts) bool {
+func (q *inquiry) readSource(ctx context.Context, o *Object, observed *delivery.Observed) bool {
 	if o.Assumed || o.Finding != nil && o.Finding.Severity == finding.Unchecked {
 		return false
 	}
 	var err error
 	if o.Verdict == plan.Deliver {
-		facts.Source, err = q.Reader().Read(ctx, object.Key{Namespace: q.pr.Namespace, ID: o.ID})
+		observed.Source, err = q.Read(ctx, object.Key{Namespace: q.pr.Namespace, ID: o.ID})
 	}
 	return !q.unread(err, fmt.Sprintf("get %s", o.ID), "it was not compared with the spoke's")
 }
 
 // requests gives what the pre-steps ask for. Until one has started, the spec has to tell.
 func (s *sight) requests(found *refs.Found, r *Run) []refs.Ref {
-	if len(s.preSteps) == 0 {
+	if len(s.PreSteps) == 0 {
 		return found.Requests
 	}
 	var requests []refs.Ref
-	for _, preStep := range s.preSteps {
-		own, err := customrun.Requests(preStep)
+	for _, preStep := range s.PreSteps {
+		own, err := plan.PreStepRequests(preStep.CustomRun)
 		r.addInvalid(err)
 		// A failed one no longer holds anything up, but what it failed on is the cause that the user is after.
 		for i := range own {

@@ -31,8 +31,7 @@ const containerName = "controller"
 // little, so each part that could not be read keeps its error.
 type Installation struct {
 	// Identity.Name is empty if it could not be learnt.
-	hub.Identity
-	hub.Clients
+	hub.Client
 	Config *rest.Config
 
 	Deployment    *appsv1.Deployment
@@ -45,7 +44,7 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 	if err != nil {
 		return nil, err
 	}
-	i := &Installation{Identity: given, Clients: clients, Config: config}
+	i := &Installation{Client: hub.Client{Identity: given, Clients: clients}, Config: config}
 	i.Deployment, i.DeploymentErr = i.Kube.AppsV1().Deployments(i.SystemNamespace).Get(ctx, install.DeploymentName, metav1.GetOptions{})
 	if err := i.DeploymentErr; err != nil {
 		if i.Deployment = nil; !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
@@ -117,27 +116,15 @@ func (i *Installation) Connect(ctx context.Context, cluster *hub.Cluster) (*spok
 	if cluster.Path != "" {
 		return nil, fmt.Errorf("%w: it is a file in the controller's pod", ErrOutOfReach)
 	}
-	data, err := i.Reader().Kubeconfig(ctx, cluster)
+	data, err := connect.Kubeconfig(ctx, &i.Client, cluster)
 	if note, ok := errors.AsType[message.Message](err); ok && note.Reason == syncer.ReasonHubUnreadable {
 		return nil, fmt.Errorf("%w: you cannot get Secret %q in namespace %q", ErrOutOfReach, cluster.Secret, i.KueueNamespace)
 	}
 	if err != nil {
 		return nil, err
 	}
-	config, err := connect.Parse(data)
-	var client *spoke.Client
-	if err == nil {
-		client, err = spoke.NewClient(cluster.Name, config)
-	}
-	if err != nil {
-		return nil, message.New(syncer.ReasonKubeconfigInvalid, "Spoke %q cannot be reached: %v.", cluster.Name, err).
-			WithFix("Replace the key kubeconfig of Secret %q in namespace %q.", cluster.Secret, i.KueueNamespace)
-	}
-	return client, nil
+	return connect.Open(&i.Client, cluster, data)
 }
-
-// Reader gives a Hub with no caches. It serves only for the methods that ask the hub itself.
-func (i *Installation) Reader() *hub.Hub { return &hub.Hub{Identity: i.Identity, Clients: i.Clients} }
 
 // ConnectTo is Connect for the MultiKueueCluster of that name.
 func (i *Installation) ConnectTo(ctx context.Context, name string) (*spoke.Client, error) {

@@ -8,18 +8,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 	"knative.dev/pkg/logging"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/copy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
@@ -35,14 +34,13 @@ const (
 
 // monitor shows one spoke's health, in its Spoke and in the gauges.
 type monitor struct {
-	hub            *hub.Hub
+	hub            *hub.Cache
 	cluster        hub.Cluster
-	clock          clock.PassiveClock
 	credentialsEnd time.Time
 	// With a problem there is no client, and the three below are nil.
 	problem message.Message
-	spoke   *spoke.Spoke
-	courier *delivery.Courier
+	spoke   *spoke.Cache
+	copier  *copy.Reconciler
 	runs    *pipelinerun.Reconciler
 
 	missing  []string
@@ -64,12 +62,12 @@ func (m *monitor) run(ctx context.Context) {
 			logger.Infow("The spoke's health has changed", "reason", cmp.Or(trouble.Reason, syncer.ReasonHealthy), "detail", trouble.String())
 		}
 		status := m.status(health)
-		if equality.Semantic.DeepEqual(status, written) && m.clock.Since(writtenAt) < statusRefresh {
+		if equality.Semantic.DeepEqual(status, written) && time.Since(writtenAt) < statusRefresh {
 			continue
 		}
-		err := m.hub.SetSpokeStatus(ctx, &m.cluster, status, m.clock.Now())
+		err := m.hub.SetSpokeStatus(ctx, &m.cluster, status, time.Now())
 		if err == nil {
-			written, writtenAt = status, m.clock.Now()
+			written, writtenAt = status, time.Now()
 		} else if !failed && ctx.Err() == nil {
 			logger.Warnw("Cannot write the Spoke's status", "error", err)
 		}
@@ -80,8 +78,8 @@ func (m *monitor) run(ctx context.Context) {
 func (m *monitor) read() metrics.Reading {
 	reading := metrics.Reading{KubeconfigExpiry: m.credentialsEnd, Runs: m.hub.RunsOn(m.cluster.Name)}
 	if reading.Waiting = reading.Runs; m.spoke != nil {
-		reading.Reachable, reading.Copies = m.spoke.Serving() == nil, m.spoke.CopyCount()
-		reading.Waiting, reading.Expiries = m.runs.Waiting(), m.courier.Expiries()
+		reading.Reachable, reading.Copies = m.spoke.ReadyToDeliver() == nil, m.spoke.CopyCount()
+		reading.Waiting, reading.Expiries = m.runs.Waiting(), m.copier.Expiries()
 	}
 	return reading
 }
@@ -91,40 +89,41 @@ func (m *monitor) reviewRights(ctx context.Context) {
 	if m.spoke == nil {
 		return
 	}
-	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.troubles(), func(n message.Message) bool { return n.Reason == syncer.ReasonSpokeForbidden })
-	if reason := message.Of(m.spoke.Serving()).Reason; reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing ||
-		!m.reviewed.IsZero() && (!suspect || m.clock.Since(m.reviewed) < rightsPeriod) {
+	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.failures(), func(n message.Message) bool { return n.Reason == syncer.ReasonSpokeForbidden })
+	reason := message.Of(m.spoke.ReadyToDeliver()).Reason
+	due := m.reviewed.IsZero() || suspect && time.Since(m.reviewed) >= rightsPeriod
+	if !due || reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing {
 		return
 	}
 	if missing, err := m.spoke.MissingRights(ctx, rbac.Except(rbac.Spoke(), rbac.Provision)); err == nil {
-		m.missing, m.reviewed = rbac.Strings(missing), m.clock.Now()
+		m.missing, m.reviewed = rbac.Strings(missing), time.Now()
 	}
 }
 
-// troubles are what the spoke is refusing or failing to do now, in a steady order.
-func (m *monitor) troubles() []message.Message {
-	notes := m.courier.Failures()
-	slices.SortFunc(notes, func(a, b message.Message) int { return cmp.Compare(a.String(), b.String()) })
-	if note := message.Of(m.spoke.Whole()); note.Reason != "" && note.Reason != syncer.ReasonSpokeSyncing {
-		notes = slices.Insert(notes, 0, note)
+// failures are what the spoke is refusing or failing to do now, in a steady order.
+func (m *monitor) failures() []message.Message {
+	failures := m.copier.Failures()
+	slices.SortFunc(failures, func(a, b message.Message) int { return cmp.Compare(a.String(), b.String()) })
+	if cause := message.Lasting(m.spoke.AllSynced()); !cause.IsZero() {
+		failures = slices.Insert(failures, 0, cause)
 	}
-	return notes
+	return failures
 }
 
 func (m *monitor) health() health {
 	if m.spoke == nil {
 		return health{unavailable: m.problem}
 	}
-	_, unsettled := m.hub.SettingsProblem()
-	h := health{unavailable: cmp.Or(message.Of(m.hub.Fit()), message.Of(m.spoke.Serving())), degraded: message.Of(unsettled)}
+	_, settingsErr := m.hub.SettingsProblem()
+	h := health{unavailable: cmp.Or(message.Of(m.hub.ReadyToPlan()), message.Of(m.spoke.ReadyToDeliver())), degraded: message.Of(settingsErr)}
 	if len(m.missing) > 0 {
 		h.degraded = message.New(syncer.ReasonSpokeForbidden,
 			"Spoke %q does not let Kueue's identity %s.", m.cluster.Name, message.Enumerate(m.missing)).
 			WithFix("Bind the role in config/spoke/ to it.")
-	} else if troubles := m.troubles(); len(troubles) > 0 {
-		h.degraded = troubles[0]
+	} else if failures := m.failures(); len(failures) > 0 {
+		h.degraded = failures[0]
 	}
-	h.degraded = cmp.Or(h.degraded, credentialsWarning(m.cluster.Name, m.credentialsEnd, m.clock.Now(), m.hub.Settings().ExpiryWarning))
+	h.degraded = cmp.Or(h.degraded, credentialsWarning(m.cluster.Name, m.credentialsEnd, time.Now(), m.hub.Settings().ExpiryWarning))
 	return h
 }
 

@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/logging"
 	"knative.dev/pkg/reconciler"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
@@ -28,29 +28,28 @@ const hubKey = "_hub"
 // filePoll is how often a kubeconfig that is a file is read again.
 const filePoll = 5 * time.Second
 
-// Reconciler starts and stops crews.
+// Reconciler starts and stops runners.
 type Reconciler struct {
 	reconciler.LeaderAwareFuncs
 	// life ends with the process. Knative gives each pass a context that never ends.
 	life    context.Context
-	hub     *hub.Hub
-	tenants *hub.Tenants
-	clock   clock.PassiveClock
+	hub     *hub.Cache
+	tenants *hubtenants.Cache
 
-	mu    sync.Mutex
-	crews map[string]*crew
+	mu      sync.Mutex
+	runners map[string]*spokeRunner
 }
 
-// crew is the workers of one key.
-type crew struct {
+// spokeRunner runs the components of one key.
+type spokeRunner struct {
 	access
 	stop context.CancelFunc
 	done chan struct{}
 }
 
-// NewController makes the controller. The caller runs the Hub and the Tenants.
-func NewController(ctx context.Context, h *hub.Hub, tenants *hub.Tenants, clock clock.PassiveClock) *controller.Impl {
-	r := &Reconciler{life: ctx, hub: h, tenants: tenants, clock: clock, crews: map[string]*crew{}}
+// NewController makes the controller. The caller runs the caches.
+func NewController(ctx context.Context, h *hub.Cache, tenants *hubtenants.Cache) *controller.Impl {
+	r := &Reconciler{life: ctx, hub: h, tenants: tenants, runners: map[string]*spokeRunner{}}
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
 	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
 		for _, key := range r.keys() {
@@ -79,7 +78,7 @@ func (r *Reconciler) keys() []types.NamespacedName {
 	keys := append(r.hub.Clusters.Keys(), types.NamespacedName{Name: hubKey})
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name := range r.crews {
+	for name := range r.runners {
 		keys = append(keys, types.NamespacedName{Name: name})
 	}
 	return keys
@@ -89,21 +88,21 @@ func (r *Reconciler) keys() []types.NamespacedName {
 func (r *Reconciler) demote(bucket reconciler.Bucket) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, name := range slices.Collect(maps.Keys(r.crews)) {
+	for _, name := range slices.Collect(maps.Keys(r.runners)) {
 		if bucket.Has(types.NamespacedName{Name: name}) {
-			r.crews[name].stop()
-			delete(r.crews, name)
+			r.runners[name].stop()
+			delete(r.runners, name)
 		}
 	}
 }
 
-// Reconcile sees that a key that this replica leads has a crew with its present kubeconfig.
+// Reconcile sees that a key that this replica leads has a spokeRunner with its present kubeconfig.
 func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	if !r.IsLeaderFor(types.NamespacedName{Name: name}) {
 		return controller.NewSkipKey(name)
 	}
 	r.mu.Lock()
-	current := r.crews[name]
+	current := r.runners[name]
 	r.mu.Unlock()
 
 	cluster := r.hub.Clusters.Get("", name)
@@ -131,22 +130,22 @@ func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	return nil
 }
 
-// replace ends a crew, and only then starts the next, if there is one.
-func (r *Reconciler) replace(name string, current *crew, with access, run func(context.Context)) {
+// replace ends a spokeRunner, and only then starts the next, if there is one.
+func (r *Reconciler) replace(name string, current *spokeRunner, with access, run func(context.Context)) {
 	if current != nil {
 		current.stop()
 		<-current.done
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.crews, name)
+	delete(r.runners, name)
 	// A demotion takes the bucket before it takes this lock, so none can be missed.
 	if run == nil || !r.IsLeaderFor(types.NamespacedName{Name: name}) {
 		return
 	}
 	ctx, stop := context.WithCancel(r.life)
-	next := &crew{access: with, stop: stop, done: make(chan struct{})}
-	r.crews[name] = next
+	next := &spokeRunner{access: with, stop: stop, done: make(chan struct{})}
+	r.runners[name] = next
 	go func() {
 		defer close(next.done)
 		run(ctx)

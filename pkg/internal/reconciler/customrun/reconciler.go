@@ -1,13 +1,15 @@
+// Package customrun answers pre-steps, and keeps Tekton's contract for a custom task.
 package customrun
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
 	"knative.dev/pkg/apis"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -17,6 +19,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
@@ -25,60 +28,69 @@ const workers = 8
 // Reconciler answers the pre-steps of one cluster. A twin's are answered through
 // Answer, in their run's pass. All others are strays, which it answers by itself.
 type Reconciler struct {
-	hub      *hub.Hub
+	hub      *hub.Cache
 	preSteps *spoke.PreSteps
 	// spoke is nil on the hub.
-	spoke *spoke.Spoke
+	spoke *spoke.Cache
 	name  string
-	clock clock.PassiveClock
 	queue *queue.Queue[types.NamespacedName]
 }
 
+// keyAll stands for every pre-step.
+var keyAll = types.NamespacedName{}
+
 // OnSpoke makes the Reconciler of a spoke.
-func OnSpoke(h *hub.Hub, s *spoke.Spoke, clock clock.PassiveClock) *Reconciler {
-	return &Reconciler{hub: h, preSteps: s.PreSteps, spoke: s, name: s.Name, clock: clock, queue: queue.New[types.NamespacedName]()}
+func OnSpoke(h *hub.Cache, s *spoke.Cache) *Reconciler {
+	return &Reconciler{hub: h, preSteps: s.PreSteps, spoke: s, name: s.Name, queue: queue.New[types.NamespacedName]("presteps", s.Name)}
 }
 
 // RunOnHub answers the pre-steps of runs that stay on the hub, until the context ends.
-func RunOnHub(ctx context.Context, h *hub.Hub, clock clock.PassiveClock) {
-	r := &Reconciler{hub: h, clock: clock, queue: queue.New[types.NamespacedName]()}
-	r.preSteps = spoke.NewPreSteps("hub", h.Clients.Tekton.TektonV1beta1(), r.EnqueueAll)
-	r.preSteps.Listen = r.Enqueue
-	routine.All(ctx, r.preSteps.Run, r.Run)
+func RunOnHub(ctx context.Context, h *hub.Cache) {
+	r := &Reconciler{hub: h, queue: queue.New[types.NamespacedName]("presteps", "")}
+	r.preSteps = spoke.NewPreSteps("hub", h.Tekton.TektonV1beta1(), func() { r.queue.Add(keyAll) },
+		func(run *pipelinev1beta1.CustomRun) { r.enqueue(run.Namespace, run.Name) })
+	routine.All(ctx, r.preSteps.Run, func(ctx context.Context) { r.queue.Run(ctx, workers, r.reconcile) })
 }
 
-// Run answers strays until the context ends.
-func (r *Reconciler) Run(ctx context.Context) { r.queue.Run(ctx, workers, r.pass) }
-
-// Enqueue has a pre-step looked at in case it is a stray.
-func (r *Reconciler) Enqueue(run *pipelinev1beta1.CustomRun) {
-	if !run.IsDone() {
-		r.queue.Add(types.NamespacedName{Namespace: run.Namespace, Name: run.Name})
-	}
+// Run answers a spoke's strays until the context ends.
+func (r *Reconciler) Run(ctx context.Context) {
+	r.hub.Subscribe(ctx, func(change hub.Change) {
+		if change.All {
+			r.queue.Add(keyAll)
+		}
+	})
+	r.spoke.Subscribe(ctx, func(change spoke.Change) {
+		if change.All || change.PreStep != "" && change.Workload == "" {
+			r.enqueue(change.Namespace, change.PreStep)
+		}
+		for _, run := range r.preSteps.OwnedBy(change.Namespace, change.Twin) {
+			r.enqueue(run.Namespace, run.Name)
+		}
+	})
+	r.queue.Add(keyAll)
+	r.queue.Run(ctx, workers, r.reconcile)
 }
 
-// EnqueueAll is Enqueue for every pre-step.
-func (r *Reconciler) EnqueueAll() {
-	for _, key := range r.preSteps.Keys() {
-		r.queue.Add(key)
-	}
+func (r *Reconciler) enqueue(namespace, name string) {
+	r.queue.Add(types.NamespacedName{Namespace: namespace, Name: name})
 }
 
-// TwinOf gives the twin, or child of a twin, that a pre-step belongs to. It is nil for a stray.
-func (r *Reconciler) TwinOf(run *pipelinev1beta1.CustomRun) *spoke.Twin {
+// twinOf is nil for a stray.
+func (r *Reconciler) twinOf(run *pipelinev1beta1.CustomRun) *spoke.Twin {
 	if r.spoke == nil {
 		return nil
 	}
-	owner := spoke.RunOwner(run)
-	if twin := r.spoke.Twins.Get(run.Namespace, owner.Name); twin != nil && twin.UID == owner.UID && twin.Workload != "" {
-		return twin
-	}
-	return nil
+	return r.spoke.TwinOf(run)
 }
 
-func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) queue.Result {
-	run := r.preSteps.Get(key.Namespace, key.Name)
-	if run == nil || r.preSteps.Err() != nil || r.spoke != nil && r.spoke.Err() != nil || r.TwinOf(run) != nil {
+func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) queue.Result {
+	if key == keyAll {
+		for _, key := range r.preSteps.Keys() {
+			r.queue.Add(key)
+		}
+	}
+	run, synced := r.preSteps.Get(key.Namespace, key.Name), r.preSteps.Err() == nil && (r.spoke == nil || r.spoke.Err() == nil)
+	if run == nil || !synced || r.twinOf(run) != nil {
 		return queue.Result{}
 	}
 	var reply Reply
@@ -89,40 +101,65 @@ func (r *Reconciler) pass(ctx context.Context, key types.NamespacedName) queue.R
 			Results: results(r.name, run.Annotations[keys.GitAuthSecret], nil),
 		}
 	case r.spoke != nil && r.hub.Claims(dispatch.Origin):
-		reply = NotPlaced(r.name)
+		reply = notPlaced(r.name)
 	default:
 		return queue.Result{}
 	}
-	_, next := r.Answer(ctx, run, reply)
+	_, next := r.advance(ctx, run, reply)
 	return next
 }
 
-// Answer moves a pre-step on. It gives what the hub run should hear beyond its report: that
+// advance moves a pre-step on. It gives what the hub run should hear beyond its report: that
 // the pre-step timed out or was invalid, or that it cannot be answered.
-func (r *Reconciler) Answer(ctx context.Context, run *pipelinev1beta1.CustomRun, reply Reply) (message.Message, queue.Result) {
+func (r *Reconciler) advance(ctx context.Context, run *pipelinev1beta1.CustomRun, reply Reply) (message.Message, queue.Result) {
 	timeout := r.hub.Settings().PreStepTimeout
 	// Tekton hands the run's own timeout to a task that has none.
-	if own := run.Spec.Timeout; own != nil && !r.TwinOf(run).Inherits(run.Labels[pipeline.PipelineTaskLabelKey], own.Duration) {
+	if own := run.Spec.Timeout; own != nil && !r.twinOf(run).Inherits(run.Labels[pipeline.PipelineTaskLabelKey], own.Duration) {
 		timeout = own.Duration
 	}
-	now := r.clock.Now()
+	now := time.Now()
 	status, next := advance(run, reply, timeout, now)
 	if status == nil {
 		return message.Message{}, next
 	}
 	if err := r.preSteps.SetStatus(ctx, run, status); err != nil {
-		return message.Of(err), spoke.Retry(err)
+		return message.Of(err), queue.Retry(err)
 	}
 	verdict := status.GetCondition(apis.ConditionSucceeded)
 	if verdict.IsUnknown() {
 		return message.Message{}, next
 	}
-	note := message.Message{Reason: syncer.Reason(verdict.Reason), Text: verdict.Message}
+	ending := message.Message{Reason: syncer.Reason(verdict.Reason), Text: verdict.Message}
 	if r.spoke != nil {
-		metrics.Spoke(r.name).PreStepEnded(ctx, note.Reason, now.Sub(status.StartTime.Time))
+		metrics.Spoke(r.name).PreStepEnded(ctx, ending.Reason, now.Sub(status.StartTime.Time))
 	}
-	if note.Reason != reasonTimedOut && note.Reason != syncer.ReasonInvalidRequest {
-		note = message.Message{}
+	if ending.Reason != reasonTimedOut && ending.Reason != syncer.ReasonInvalidRequest {
+		ending = message.Message{}
 	}
-	return note, next
+	return ending, next
+}
+
+// Answer is the sink that answers a run's pre-steps.
+func (r *Reconciler) Answer(ctx context.Context, s *runstatus.RunStatus) (feedback runstatus.Feedback) {
+	reply, known := replyFor(s)
+	if !known {
+		return feedback
+	}
+	if err := r.preSteps.Err(); err != nil {
+		// This goes by the spec, since a pre-step that we cannot see waits all the same.
+		has := s.Run != nil && s.Placed && s.OnSpoke.Running() && cmp.Or(s.OnSpoke.Twin.Resolved, &s.Run.Spec).HasPreStep
+		if cause := message.Lasting(spoke.ClassifyError(s.Spoke, "watch", "customruns", "", err)); has && !cause.IsZero() {
+			feedback.Add(cause.Prefix("The pre-step cannot be answered."), queue.Result{})
+		}
+		return feedback
+	}
+	for _, step := range s.OnSpoke.PreSteps {
+		if step.Genuine {
+			feedback.Add(r.advance(ctx, step.CustomRun, reply))
+		} else if r.hub.Claims(step.Owner.Origin) {
+			_, next := r.advance(ctx, step.CustomRun, notPlaced(s.Spoke))
+			feedback.Add(message.Message{}, next)
+		}
+	}
+	return feedback
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 )
 
 // Tekton's own reasons for a custom task.
@@ -38,8 +40,23 @@ type Reply struct {
 	Results []pipelinev1beta1.CustomRunResult
 }
 
-// ReplyTo reads a report.
-func ReplyTo(report delivery.Report) Reply {
+// replyFor reports false if there is nothing to tell them yet.
+func replyFor(s *runstatus.RunStatus) (Reply, bool) {
+	switch {
+	case s.Stage == runstatus.SpokeUnknown:
+		return Reply{}, false
+	case s.Stage == runstatus.HubUnknown:
+		return waiting(s.Cause), !s.Cause.IsZero()
+	case s.Hold.Refused && s.Stage != runstatus.NoRun:
+		return waiting(message.New(syncer.ReasonRunEnded, "The hold refused this run, and it is being cancelled.")), true
+	case s.Stage == runstatus.Active:
+		return replyTo(s.Report), true
+	default:
+		return notPlaced(s.Spoke), true
+	}
+}
+
+func replyTo(report delivery.Report) Reply {
 	var gitAuth string
 	served := map[object.Kind][]string{}
 	for _, o := range report.Outcomes {
@@ -53,14 +70,14 @@ func ReplyTo(report delivery.Report) Reply {
 	return Reply{Answer: report.PreStep(), Results: results(report.Spoke, gitAuth, served)}
 }
 
-// Waiting is the Reply while there is no report.
-func Waiting(why message.Message) Reply {
+// waiting is the Reply while there is no report.
+func waiting(why message.Message) Reply {
 	return Reply{Answer: delivery.Answer{Signal: delivery.Wait, Message: why}}
 }
 
-// NotPlaced is the Reply on a spoke that the hub has not named for the run. It may be about to.
-func NotPlaced(spoke string) Reply {
-	return Waiting(message.New(syncer.ReasonNotPlaced, "The hub has not placed this run on spoke %q.", spoke).
+// notPlaced is the Reply on a spoke that the hub has not named for the run. It may be about to.
+func notPlaced(spoke string) Reply {
+	return waiting(message.New(syncer.ReasonNotPlaced, "The hub has not placed this run on spoke %q.", spoke).
 		WithFix("If this lasts, look at the run's Workload on the hub."))
 }
 
@@ -87,7 +104,7 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 		set(status, corev1.ConditionFalse, message.New(reasonCancelled, "The pre-step was cancelled. %s", run.Spec.StatusMessage), now)
 		return status, queue.Result{}
 	}
-	if _, err := Requests(run); err != nil {
+	if _, err := plan.PreStepRequests(run); err != nil {
 		reply.Answer = delivery.Answer{Signal: delivery.Stop, Message: message.Of(err)}
 	}
 	elapsed := now.Sub(status.StartTime.Time)
@@ -106,16 +123,16 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 	case reply.Signal == delivery.Stop:
 		return fail(status, reply.Message, retries, now)
 	case timeout > 0 && elapsed >= timeout:
-		return fail(status, message.New(reasonTimedOut, "The pre-step gave up after %s. %s", timeout, reply.String()), retries, now)
+		return fail(status, reply.Prefix("The pre-step gave up after %s.", timeout).WithReason(reasonTimedOut), retries, now)
 	}
-	// A passing state is no news, and the name of one API server under two spokes must not start a quarrel.
+	// A transient state is not worth a write. Also, two spokes that are one API server would overwrite each other's NotPlaced for ever.
 	was := run.Status.GetCondition(apis.ConditionSucceeded)
-	passing := reply.Reason == syncer.ReasonNotPlaced || reply.Reason == syncer.ReasonDelivering
+	transient := reply.Reason == syncer.ReasonNotPlaced || reply.Reason == syncer.ReasonDelivering
 	// A verdict that is moments away would have to queue behind the write that says "waiting".
-	if age := now.Sub(run.CreationTimestamp.Time); passing && !run.HasStarted() && age.Abs() < fresh {
+	if age := now.Sub(run.CreationTimestamp.Time); transient && !run.HasStarted() && age.Abs() < fresh {
 		return nil, queue.After(fresh - age)
 	}
-	if run.HasStarted() && was != nil && (passing || was.Message == message.Shorten(reply.String(), maxMessage)) {
+	if run.HasStarted() && was != nil && (transient || was.Message == message.Shorten(reply.String(), maxMessage)) {
 		return nil, next
 	}
 	set(status, corev1.ConditionUnknown, reply.Message, now)
@@ -132,14 +149,14 @@ func fail(status *pipelinev1beta1.CustomRunStatus, why message.Message, retry bo
 	attempt.RetriesStatus = nil
 	status.RetriesStatus = append(status.RetriesStatus, *attempt)
 	status.StartTime, status.CompletionTime = &metav1.Time{Time: now}, nil
-	set(status, corev1.ConditionUnknown, message.New(why.Reason, "Trying again. %s", why.String()), now)
+	set(status, corev1.ConditionUnknown, why.Prefix("Trying again."), now)
 	return status, queue.After(0)
 }
 
-func set(status *pipelinev1beta1.CustomRunStatus, state corev1.ConditionStatus, note message.Message, now time.Time) {
+func set(status *pipelinev1beta1.CustomRunStatus, state corev1.ConditionStatus, m message.Message, now time.Time) {
 	status.SetConditions(apis.Conditions{{
-		Type: apis.ConditionSucceeded, Status: state, Reason: string(note.Reason),
-		Message:            message.Shorten(strings.TrimSpace(note.String()), maxMessage),
+		Type: apis.ConditionSucceeded, Status: state, Reason: string(m.Reason),
+		Message:            message.Shorten(m.String(), maxMessage),
 		LastTransitionTime: apis.VolatileTime{Inner: metav1.Time{Time: now}},
 	}})
 	if state != corev1.ConditionUnknown {

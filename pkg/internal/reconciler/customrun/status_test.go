@@ -64,7 +64,7 @@ func TestOnlyANewPreStepSkipsAPassingState(t *testing.T) {
 	for age, skips := range map[time.Duration]bool{0: true, fresh - time.Millisecond: true, fresh: false, -time.Hour: false} {
 		run := &pipelinev1beta1.CustomRun{}
 		run.CreationTimestamp.Time = now.Add(-age)
-		if status, next := advance(run, NotPlaced("east"), time.Minute, now); (status == nil) != skips || skips && next.After != fresh-age {
+		if status, next := advance(run, notPlaced("east"), time.Minute, now); (status == nil) != skips || skips && next.After != fresh-age {
 			t.Errorf("at the age of %s: got %+v and %+v", age, status, next)
 		}
 	}

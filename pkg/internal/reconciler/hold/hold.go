@@ -3,113 +3,79 @@ package hold
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 	"knative.dev/pkg/logging"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
-// refusedPrefix starts the message of a check that is Ready only so that its twin can be
-// cancelled. Being on the spoke's Workload, that intent outlasts a restart.
-const refusedPrefix = "Refused: "
-
-const maxMessage = 4096
-
-// Gate is the hold on one spoke.
-type Gate struct {
-	hub   *hub.Hub
-	spoke *spoke.Spoke
-	clock clock.PassiveClock
-	queue *queue.Queue[string]
+// Reconciler is the hold on one spoke.
+type Reconciler struct {
+	hub   *hub.Cache
+	spoke *spoke.Cache
 }
 
-// New makes a Gate.
-func New(h *hub.Hub, s *spoke.Spoke, clock clock.PassiveClock) *Gate {
-	return &Gate{hub: h, spoke: s, clock: clock, queue: queue.New[string]()}
-}
+// New makes a Reconciler.
+func New(h *hub.Cache, s *spoke.Cache) *Reconciler { return &Reconciler{hub: h, spoke: s} }
 
 // Run keeps our AdmissionChecks active until the context ends.
-func (g *Gate) Run(ctx context.Context) {
-	g.queue.Run(ctx, 1, func(ctx context.Context, name string) queue.Result {
-		check := g.spoke.Checks.Get("", name)
-		if check == nil {
-			return queue.Result{}
+func (r *Reconciler) Run(ctx context.Context) {
+	changes := queue.New[struct{}]("admissionchecks", r.spoke.Name)
+	r.spoke.Subscribe(ctx, func(change spoke.Change) {
+		if change.All {
+			changes.Add(struct{}{})
 		}
-		err := g.spoke.Activate(ctx, check)
-		if note, told := errors.AsType[message.Message](err); told && ctx.Err() == nil {
-			logging.FromContext(ctx).Warnw("Cannot activate an AdmissionCheck", "name", name, "error", note)
+	})
+	changes.Add(struct{}{})
+	changes.Run(ctx, 1, func(ctx context.Context, _ struct{}) (result queue.Result) {
+		for _, check := range r.spoke.Checks.List("") {
+			err := r.spoke.Activate(ctx, check)
+			if failure := message.Of(err); !failure.IsZero() && ctx.Err() == nil {
+				logging.FromContext(ctx).Warnw("Cannot activate an AdmissionCheck", "name", check.Name, "error", failure)
+			}
+			result = result.And(queue.Retry(err))
 		}
-		return spoke.Retry(err)
+		return result
 	})
 }
 
-// Enqueue has an AdmissionCheck looked at.
-func (g *Gate) Enqueue(check string) { g.queue.Add(check) }
-
-// Checks is how our checks stand on one spoke Workload.
-type Checks struct {
-	workload *spoke.Workload
-	// Waiting is true while the Workload has quota and one of them is pending. Released is
-	// true while it has quota and none is.
-	Waiting, Released bool
-	// Refused is true if it was released only to be cancelled.
-	Refused bool
-	since   time.Time
-	text    string
-}
-
-// ChecksOn reads a spoke Workload, which may be nil.
-func (g *Gate) ChecksOn(w *spoke.Workload) Checks {
-	checks := Checks{workload: w}
-	if w == nil || !w.Reserved {
-		return checks
+// Answer is the sink that releases a held run, or says what it waits for.
+func (r *Reconciler) Answer(ctx context.Context, s *runstatus.RunStatus) (feedback runstatus.Feedback) {
+	if !s.Hold.Waiting && !s.Selected {
+		return feedback
 	}
-	for _, state := range w.Checks {
-		switch {
-		case !g.ours(state):
-		case state.State == kueue.CheckStatePending:
-			checks.Waiting, checks.since, checks.text = true, state.LastTransitionTime.Time, state.Message
-		case state.State == kueue.CheckStateReady:
-			checks.Released = true
-			checks.Refused = checks.Refused || strings.HasPrefix(state.Message, refusedPrefix)
+	a := input{
+		RunStatus: s, timeout: r.hub.Settings().HoldTimeout,
+		spokes: r.hub.Clusters.Keys(), ourOrigin: s.OnSpoke.Workload != nil && r.hub.Claims(s.OnSpoke.Workload.Origin),
+	}.answer()
+	feedback.Result.After = a.after
+	var err error
+	if a.renew {
+		var next queue.Result
+		if next, err = r.renew(ctx, s.Workload); err != nil {
+			return runstatus.Feedback{Result: queue.Result{Backoff: true}}
 		}
+		feedback.Result = feedback.Result.And(next)
 	}
-	checks.Released = checks.Released && !checks.Waiting
-	return checks
-}
-
-func (g *Gate) ours(state kueue.AdmissionCheckState) bool {
-	return g.spoke.Checks.Get("", string(state.Name)) != nil
-}
-
-// set gives our pending checks a state and a message.
-func (g *Gate) set(ctx context.Context, checks Checks, state kueue.CheckState, text string) error {
-	if text = message.Shorten(text, maxMessage); state == kueue.CheckStatePending && text == checks.text {
-		return nil
+	switch {
+	case a.endOnHub:
+		err = r.hub.End(ctx, s.Run, a.warning, s.Now)
+	case a.state != "":
+		err = r.spoke.SetHold(ctx, s.OnSpoke.Workload, a.state, a.text)
 	}
-	states := slices.Clone(checks.workload.Checks)
-	for i := range states {
-		if !g.ours(states[i]) || states[i].State != kueue.CheckStatePending {
-			continue
-		}
-		if states[i].State, states[i].Message = state, text; state != kueue.CheckStatePending {
-			states[i].LastTransitionTime = metav1.NewTime(g.clock.Now())
-		}
+	if err != nil {
+		feedback.AddError(err)
+		return feedback
 	}
-	return g.spoke.SetChecks(ctx, checks.workload, states)
-}
-
-// left is the time until the hold gives up.
-func (g *Gate) left(checks Checks) time.Duration {
-	return g.hub.Settings().HoldTimeout - g.clock.Since(checks.since)
+	if a.ended != "" {
+		metrics.Spoke(s.Spoke).HoldEnded(ctx, a.ended, max(0, time.Since(s.Hold.Since)))
+	}
+	feedback.Add(a.warning, queue.Result{})
+	return feedback
 }

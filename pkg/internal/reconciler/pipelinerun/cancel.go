@@ -8,7 +8,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 )
 
 // stops go from the gentlest to the hardest. A twin is never eased.
@@ -19,23 +19,24 @@ var stops = []pipelinev1.PipelineRunSpecStatus{
 }
 
 // forwardCancel gives the twin the stop that a user set on the hub, or that ends a run which the hold refused.
-func (p *pass) forwardCancel(ctx context.Context) {
-	if p.run == nil || !p.running() {
-		return
+func (r *Reconciler) forwardCancel(ctx context.Context, s *runstatus.RunStatus) (feedback runstatus.Feedback) {
+	if s.Stage == runstatus.SpokeUnknown || s.Run == nil || !s.OnSpoke.Running() {
+		return feedback
 	}
-	stop := p.run.Stop
+	stop := s.Run.Stop
 	switch {
-	case p.checks.Refused:
+	case s.Hold.Refused:
 		stop = pipelinev1.PipelineRunSpecStatusCancelled
-	case p.Hub.Err() != nil || !p.Hub.Settings().ForwardCancel:
-		return
+	case r.hub.Err() != nil || !r.hub.Settings().ForwardCancel:
+		return feedback
 	}
-	if slices.Index(stops, stop) <= slices.Index(stops, p.twin.Stop) {
-		return
+	if slices.Index(stops, stop) <= slices.Index(stops, s.OnSpoke.Twin.Stop) {
+		return feedback
 	}
-	err := p.Spoke.StopTwin(ctx, p.twin, stop)
-	if err == nil && !p.checks.Refused {
-		p.news.remark(message.New(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, p.Spoke.Name))
+	err := r.spoke.StopTwin(ctx, s.OnSpoke.Twin, stop)
+	if err == nil && !s.Hold.Refused {
+		feedback.Remarks = append(feedback.Remarks, message.New(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, s.Spoke))
 	}
-	p.heed(message.Of(err), spoke.Retry(err))
+	feedback.AddError(err)
+	return feedback
 }

@@ -1,4 +1,4 @@
-// Package pipelinerun takes each run that concerns one spoke from hub snapshot to plan, delivery and report.
+// Package pipelinerun takes each run that concerns one spoke from observation to plan, delivery and RunStatus.
 package pipelinerun
 
 import (
@@ -8,91 +8,117 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
 
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/events"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/copy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
 const workers = 64
 
-// Parts are what a Reconciler works with, all for the same spoke.
-type Parts struct {
-	Hub      *hub.Hub
-	Spoke    *spoke.Spoke
-	Courier  *delivery.Courier
-	PreSteps *customrun.Reconciler
-	Hold     *hold.Gate
-	Events   *hub.Recorder
-	Clock    clock.PassiveClock
-}
+// keyAll stands for every run.
+var keyAll = types.NamespacedName{}
 
 // Reconciler serves the runs of one spoke. Its key is the hub Workload's name, which
 // the twin, the spoke's Workload and the hub's all give.
 type Reconciler struct {
-	Parts
-	queue   *queue.Queue[types.NamespacedName]
-	started time.Time
+	hub      *hub.Cache
+	spoke    *spoke.Cache
+	copier   *copy.Reconciler
+	hold     *hold.Reconciler
+	recorder *events.Recorder
+	sinks    []runstatus.Sink
+	queue    *queue.Queue[types.NamespacedName]
+	started  time.Time
 	// sourceChanges lets a pass see that a source changed before its claim was there to be told.
 	sourceChanges atomic.Uint64
 
-	mu    sync.Mutex
-	memos map[types.NamespacedName]*memo
+	mu     sync.Mutex
+	states map[types.NamespacedName]*runState
 	// globbed holds the policies of the runs that a new source could concern.
 	globbed map[string]map[string]policy.Policy
 }
 
-// New makes a Reconciler, which does nothing until Run is called.
-func New(parts Parts) *Reconciler {
-	return &Reconciler{
-		Parts: parts, started: parts.Clock.Now(), queue: queue.New[types.NamespacedName](),
-		memos: map[types.NamespacedName]*memo{}, globbed: map[string]map[string]policy.Policy{},
+// runState is what passes over one run hand on to each other. Losing it repeats no event.
+type runState struct {
+	events  events.Tracker
+	reached syncer.Reason
+	// began is when the run first had a state.
+	began   time.Time
+	served  bool
+	waiting atomic.Bool
+	// absentRepository names a Repository that the hub has confirmed it does not have. The
+	// answer holds for this run alone: the next may come just after that Repository.
+	absentRepository string
+}
+
+// New makes a Reconciler, which does nothing until Run is called. The sinks get each RunStatus in order.
+func New(h *hub.Cache, s *spoke.Cache, copier *copy.Reconciler, gate *hold.Reconciler, recorder *events.Recorder, sinks ...runstatus.Sink) *Reconciler {
+	r := &Reconciler{
+		hub: h, spoke: s, copier: copier, hold: gate, recorder: recorder, started: time.Now(), queue: queue.New[types.NamespacedName]("runs", s.Name),
+		states: map[types.NamespacedName]*runState{}, globbed: map[string]map[string]policy.Policy{},
 	}
+	r.sinks = append([]runstatus.Sink{r.forwardCancel}, sinks...)
+	return r
 }
 
 // Run serves runs until the context ends.
-func (r *Reconciler) Run(ctx context.Context) { r.queue.Run(ctx, workers, r.pass) }
+func (r *Reconciler) Run(ctx context.Context) {
+	r.hub.Subscribe(ctx, r.hubChanged)
+	r.spoke.Subscribe(ctx, func(change spoke.Change) {
+		if change.All {
+			r.queue.Add(keyAll)
+		}
+		r.enqueue(change.Namespace, change.Workload)
+	})
+	r.copier.Subscribe(ctx, func(claimant types.NamespacedName) { r.enqueue(claimant.Namespace, claimant.Name) })
+	r.queue.Add(keyAll)
+	r.queue.Run(ctx, workers, r.reconcile)
+}
 
-// Enqueue has the run with that hub Workload looked at.
-func (r *Reconciler) Enqueue(namespace, workload string) {
+// enqueue queues the run with that hub Workload.
+func (r *Reconciler) enqueue(namespace, workload string) {
 	if workload != "" {
 		r.queue.Add(types.NamespacedName{Namespace: namespace, Name: workload})
 	}
 }
 
-// EnqueueAll has every run looked at that the hub or the spoke has for this spoke.
-func (r *Reconciler) EnqueueAll() {
+// enqueueAll queues every run that the hub or the spoke has for this spoke.
+func (r *Reconciler) enqueueAll() {
 	r.enqueueKnown(func(types.NamespacedName) bool { return true })
-	for _, key := range r.Hub.Workloads.Keys() {
-		if r.Hub.Workloads.Get(key.Namespace, key.Name).PlacedOn(r.Spoke.Name) {
+	for _, key := range r.hub.Workloads.Keys() {
+		if r.hub.Workloads.Get(key.Namespace, key.Name).PlacedOn(r.spoke.Name) {
 			r.queue.Add(key)
 		}
 	}
-	for _, key := range r.Spoke.Workloads.Keys() {
+	for _, key := range r.spoke.Workloads.Keys() {
 		r.queue.Add(key)
 	}
-	for _, key := range r.Spoke.Twins.Keys() {
-		if twin := r.Spoke.Twins.Get(key.Namespace, key.Name); twin != nil {
-			r.Enqueue(twin.Namespace, twin.Workload)
+	for _, key := range r.spoke.Twins.Keys() {
+		if twin := r.spoke.Twins.Get(key.Namespace, key.Name); twin != nil {
+			r.enqueue(twin.Namespace, twin.Workload)
 		}
 	}
 }
 
-// HubChanged has the runs looked at that a change concerns. One that concerns all is for EnqueueAll.
-func (r *Reconciler) HubChanged(change hub.Change) {
+// hubChanged queues the runs that a change concerns.
+func (r *Reconciler) hubChanged(change hub.Change) {
 	switch {
+	case change.All:
+		r.queue.Add(keyAll)
 	case change.Workload != "":
 		key := types.NamespacedName{Namespace: change.Namespace, Name: change.Workload}
-		w := r.Hub.Workloads.Get(key.Namespace, key.Name)
+		w := r.hub.Workloads.Get(key.Namespace, key.Name)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.memos[key] != nil || w.PlacedOn(r.Spoke.Name) || w.Nominates(r.Spoke.Name) {
+		if r.states[key] != nil || w.PlacedOn(r.spoke.Name) || w.Nominates(r.spoke.Name) {
 			r.queue.Add(key)
 		}
 	case change.Source.Name != "":
@@ -104,17 +130,17 @@ func (r *Reconciler) HubChanged(change hub.Change) {
 
 func (r *Reconciler) sourceChanged(key object.Key) {
 	r.sourceChanges.Add(1)
-	for _, run := range r.Courier.Claimants(key) {
-		r.Enqueue(run.Namespace, run.Name)
+	for _, run := range r.copier.Claimants(key) {
+		r.enqueue(run.Namespace, run.Name)
 	}
-	if source := r.Hub.Source(key); source == nil || source.MadeByPaC {
+	if source := r.hub.Source(key); source == nil || source.MadeByPaC {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for workload, layers := range r.globbed[key.Namespace] {
 		if layers.Lists(key.ID) {
-			r.Enqueue(key.Namespace, workload)
+			r.enqueue(key.Namespace, workload)
 		}
 	}
 }
@@ -122,29 +148,29 @@ func (r *Reconciler) sourceChanged(key object.Key) {
 func (r *Reconciler) enqueueKnown(test func(types.NamespacedName) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for key := range r.memos {
+	for key := range r.states {
 		if test(key) {
 			r.queue.Add(key)
 		}
 	}
 }
 
-// remember gives a run's memo. From then on, every change to the run on the hub brings a pass.
-func (r *Reconciler) remember(key types.NamespacedName) *memo {
+// track gives a run's state. From then on, every change to the run on the hub brings a pass.
+func (r *Reconciler) track(key types.NamespacedName) *runState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.memos[key] == nil {
-		r.memos[key] = &memo{}
+	if r.states[key] == nil {
+		r.states[key] = &runState{}
 	}
-	return r.memos[key]
+	return r.states[key]
 }
 
 func (r *Reconciler) forget(key types.NamespacedName) {
-	r.Courier.Release(key)
+	r.copier.Release(key)
 	r.followGlobs(key, nil)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.memos, key)
+	delete(r.states, key)
 }
 
 func (r *Reconciler) followGlobs(key types.NamespacedName, layers policy.Policy) {
@@ -161,16 +187,4 @@ func (r *Reconciler) followGlobs(key types.NamespacedName, layers policy.Policy)
 	default:
 		runs[key.Name] = layers
 	}
-}
-
-// Waiting counts the runs that wait for something that blocks them.
-func (r *Reconciler) Waiting() (count int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, m := range r.memos {
-		if m.waiting.Load() {
-			count++
-		}
-	}
-	return count
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	spoketenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/tenants"
 )
 
 // pass is one look at one tenant on the spoke.
@@ -27,18 +27,18 @@ type pass struct {
 	namespace string
 	now       time.Time
 
-	// asked is what the annotations say. Demand is the same, less the askers if none of their runs can come here.
-	asked, demand provision.Demand
-	tenant        provision.Tenant
-	queues        []*provision.Fixture
-	remote        *spoke.Tenants
-	site          provision.Site
-	copies        []object.ID
+	// asked is what the annotations say. Desired is the same, less the current if none of their runs can come here.
+	asked, desired provision.Desired
+	tenant         provision.Tenant
+	queues         []*object.Object
+	remote         *spoketenants.Cache
+	observed       provision.ObservedNamespace
+	copies         []object.ID
 
 	planned *plan.Plan
-	// notes are about this spoke, and common about all of them.
-	notes, common []message.Message
-	// unsure is true if the pass met something that passes, so that its notes are not the whole story.
+	// messages are about this spoke, and common about all of them.
+	messages, common []message.Message
+	// unsure is true if the pass met something that passes, so that its messages are not the whole story.
 	unsure bool
 	// idle is true if the spoke has nothing for the tenant, and is to get nothing.
 	idle  bool
@@ -53,50 +53,49 @@ func (p *pass) run(ctx context.Context) {
 		return
 	}
 	var err error
-	if p.remote, err = p.watchSites(ctx); err == nil {
-		p.site, err = p.remote.Site(p.namespace)
-	}
+	p.remote = p.watchSpoke(ctx)
+	p.observed, err = p.remote.Observe(p.namespace)
 	if err = cmp.Or(err, copiesErr); err != nil {
-		p.report(err)
+		p.addError(err)
 		p.keepCopies(copiesErr)
 		return
 	}
 	p.review(ctx)
-	if !p.found(ctx) {
+	if !p.ensureNamespace(ctx) {
 		return
 	}
-	guarded := p.furnish(ctx)
+	guarded := p.ensureGuards(ctx)
 	report := p.provision()
 	if p.serving() && guarded && !report.Busy() {
-		p.open(ctx, report)
+		p.ensureQueues(ctx, report)
 	}
 	p.remove(ctx)
 }
 
 // readHub reports whether the spoke has to be looked at.
 func (p *pass) readHub(copiesErr error) bool {
-	present := len(p.copies) > 0 || p.hasFixtures(p.namespace) || p.claims != nil && len(p.claims.Holders) > 0
+	present := len(p.copies) > 0 || p.hasResources(p.namespace) || p.claims != nil && len(p.claims.Requesters) > 0
 	snapshot, err := p.hub.Snapshot(p.namespace)
 	if err != nil {
 		// Who asks is not known, so there is no one to tell. The Spoke's status has it.
 		p.unsure, p.idle = true, !present
-		p.courier.Suspend(types.NamespacedName{Namespace: p.namespace})
+		p.copier.Suspend(types.NamespacedName{Namespace: p.namespace})
 		return false
 	}
-	p.asked = provision.DemandOf(snapshot, p.spoke.Name)
-	p.demand, p.common, p.idle = p.asked, p.asked.Warnings, !present
-	if !present && len(p.asked.Holders) == 0 {
+	p.asked = provision.DesiredOf(snapshot, p.spoke.Name)
+	p.desired, p.common, p.idle = p.asked, p.asked.Warnings, !present
+	if !present && len(p.asked.Requesters) == 0 {
 		return false
 	}
 	if p.tenant, err = p.hub.Tenant(p.namespace, snapshot.Settings.ProvisionClusterRoles); err != nil {
-		note, lasting := errors.AsType[message.Message](err)
+		m, lasting := errors.AsType[message.Message](err)
 		if p.unsure = !lasting; lasting {
-			p.common = append(p.common, note)
+			p.common = append(p.common, m)
 			p.keepCopies(copiesErr)
 		}
 		return false
 	}
-	switch _, omissions := p.tenant.Furnishings(); {
+	switch _, omissions := p.tenant.Contents(); {
 	case p.hub.Reserved(p.namespace):
 		if p.asked.Explicit {
 			p.common = append(p.common, message.New(syncer.ReasonNamespaceReserved,
@@ -112,12 +111,12 @@ func (p *pass) readHub(copiesErr error) bool {
 		p.common = append(p.common, omissions...)
 	}
 	if p.queues = p.tenant.Queues(p.spoke.Name); len(p.queues) == 0 || !p.serving() {
-		p.demand, p.queues = p.asked.Unserved(), nil
+		p.desired, p.queues = p.asked.Unserved(), nil
 	}
 	p.idle = !present && !p.serving()
 	if snapshot.Settings.ReportOnly && !p.idle {
 		if p.serving() {
-			p.say(message.New(syncer.ReasonReportOnly, "With %s off in %s, namespace %q would be kept ready on spoke %q.", settings.KeyReportOnly, syncer.SettingsConfigMap, p.namespace, p.spoke.Name))
+			p.addMessage(message.New(syncer.ReasonReportOnly, "With %s off in %s, namespace %q would be kept ready on spoke %q.", settings.KeyReportOnly, syncer.SettingsConfigMap, p.namespace, p.spoke.Name))
 		}
 		p.keepCopies(copiesErr)
 		return false
@@ -125,7 +124,7 @@ func (p *pass) readHub(copiesErr error) bool {
 	return !p.idle
 }
 
-func (p *pass) serving() bool { return len(p.demand.Askers()) > 0 }
+func (p *pass) serving() bool { return len(p.desired.Current()) > 0 }
 
 // keepCopies is for a pass that cannot go on. The copies that are there still
 // follow rotation, `deny` and `clusters`.
@@ -137,83 +136,83 @@ func (p *pass) keepCopies(copiesErr error) {
 	if p.claims != nil {
 		claims = *p.claims
 	}
-	p.planned = claims.Plan(p.demand, p.copies)
-	p.courier.Provision(p.namespace, p.planned)
+	p.planned = claims.Plan(p.desired, p.copies)
+	p.copier.Provision(p.namespace, p.planned)
 }
 
 // found makes the namespace and stores the claims. It reports whether anything can be done in it.
-func (p *pass) found(ctx context.Context) bool {
-	switch gone := p.site.Namespace == nil || p.site.Namespace.DeletionTimestamp != nil; {
+func (p *pass) ensureNamespace(ctx context.Context) bool {
+	switch gone := p.observed.Namespace == nil || p.observed.Namespace.DeletionTimestamp != nil; {
 	case gone && !p.serving():
-		p.claims, p.copies, p.notes, p.idle = &provision.Claims{}, nil, nil, p.site.Namespace == nil
+		p.claims, p.copies, p.messages, p.idle = &provision.Claims{}, nil, nil, p.observed.Namespace == nil
 		p.provision()
 		return false
-	case gone && p.site.Namespace != nil:
-		p.say(message.New(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace))
+	case gone && p.observed.Namespace != nil:
+		p.addMessage(message.New(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace))
 		return false
 	case p.serving():
-		p.take(ctx, p.site.Found(p.tenant.Namespace, p.demand.Hub.Settings.ProvisionNamespaceLabels, *p.claims))
+		p.apply(ctx, p.observed.EnsureNamespace(p.tenant.Namespace, p.desired.Snapshot.Settings.ProvisionNamespaceLabels, *p.claims))
 	}
-	p.take(ctx, p.site.Record(*p.claims))
-	return p.site.Namespace != nil
+	p.apply(ctx, p.observed.Record(*p.claims))
+	return p.observed.Namespace != nil
 }
 
-// furnish has a namespace of ours follow the hub's guards and RoleBindings. It reports whether every guard is in place.
-func (p *pass) furnish(ctx context.Context) bool {
+// ensureGuards has a namespace of ours follow the hub's guards and RoleBindings. It reports whether every guard is in place.
+func (p *pass) ensureGuards(ctx context.Context) bool {
 	// Deleting a hub namespace deletes its guards first, which is no reason to drop ours.
-	if !p.site.Ours() || p.tenant.Namespace == nil || len(p.claims.Holders) == 0 {
+	if !p.observed.Ours() || p.tenant.Namespace == nil || len(p.claims.Requesters) == 0 {
 		return true
 	}
-	sources, _ := p.tenant.Furnishings()
+	sources, _ := p.tenant.Contents()
 	var guards, bindings []provision.Step
-	for _, step := range p.site.Follow(sources, *p.claims) {
+	for _, step := range p.observed.Follow(sources, *p.claims) {
 		switch {
 		case step.Verb == provision.Create && !p.serving():
-		case slices.Contains(provision.Guards, step.New.Kind):
+		case step.New.Kind.Traits().Use == object.Guard:
 			guards = append(guards, step)
 		default:
 			bindings = append(bindings, step)
 		}
 	}
-	p.take(ctx, provision.Withdrawals(p.site.Surplus(sources, provision.RoleBinding)...))
-	if !p.take(ctx, guards) {
+	p.apply(ctx, provision.Withdrawals(p.observed.Surplus(sources, object.Kinds(object.Grant)...)...))
+	if !p.apply(ctx, guards) {
 		// Nobody gets new rights in a namespace that is not safe yet.
-		p.take(ctx, slices.DeleteFunc(bindings, func(step provision.Step) bool { return step.Verb == provision.Create }))
+		p.apply(ctx, slices.DeleteFunc(bindings, func(step provision.Step) bool { return step.Verb == provision.Create }))
 		return false
 	}
-	p.take(ctx, slices.Concat(bindings, provision.Withdrawals(p.site.Surplus(sources, provision.Guards...)...)))
+	p.apply(ctx, slices.Concat(bindings, provision.Withdrawals(p.observed.Surplus(sources, object.Kinds(object.Guard)...)...)))
 	return true
 }
 
 func (p *pass) provision() delivery.Report {
-	p.planned = p.claims.Plan(p.demand, p.copies)
-	report := p.courier.Provision(p.namespace, p.planned)
+	p.planned = p.claims.Plan(p.desired, p.copies)
+	report := p.copier.Provision(p.namespace, p.planned)
 	p.unsure = p.unsure || report.Busy()
 	for _, problem := range report.Problems() {
 		if p.serving() && !slices.Contains(p.common, problem) {
-			p.say(problem.Prefix("Provisioning spoke %q:", p.spoke.Name))
+			p.addMessage(problem.Prefix("Provisioning spoke %q:", p.spoke.Name))
 		}
 	}
 	return report
 }
 
-// open makes the LocalQueues. They come last, since Kueue may send a run as soon as one is there.
-func (p *pass) open(ctx context.Context, report delivery.Report) {
-	ready := p.take(ctx, p.site.Follow(p.queues, *p.claims))
+// ensureQueues makes the LocalQueues. They come last, since Kueue may send a run as soon as one is there.
+func (p *pass) ensureQueues(ctx context.Context, report delivery.Report) {
+	ready := p.apply(ctx, p.observed.Follow(p.queues, *p.claims))
 	var names []string
 	for _, source := range p.queues {
-		queue := p.site.Get(provision.LocalQueue, source.Name)
-		if queue == nil || p.site.Namespace == nil {
+		queue := p.observed.Get(object.LocalQueue, source.Name)
+		if queue == nil || p.observed.Namespace == nil {
 			ready = false
 			continue
 		}
-		switch exists, selects := p.remote.Admits(queue.Spec.ClusterQueue, p.site.Namespace); {
+		switch exists, selects := p.remote.Admits(queue.Spec.ClusterQueue, p.observed.Namespace); {
 		case !exists:
-			p.say(message.New(syncer.ReasonClusterQueueMissing,
+			p.addMessage(message.New(syncer.ReasonClusterQueueMissing,
 				"Spoke %q has no ClusterQueue %q, so %s gets no runs there.", p.spoke.Name, queue.Spec.ClusterQueue, queue).
 				WithFix("Create it there, or take the spoke out of the MultiKueueConfig."))
 		case !selects:
-			p.say(message.New(syncer.ReasonNamespaceNotSelected,
+			p.addMessage(message.New(syncer.ReasonNamespaceNotSelected,
 				"On spoke %q the namespaceSelector of ClusterQueue %q does not select namespace %q.", p.spoke.Name, queue.Spec.ClusterQueue, p.namespace).
 				WithFix("Name the labels that it needs in provision-namespace-labels."))
 		default:
@@ -224,14 +223,14 @@ func (p *pass) open(ctx context.Context, report delivery.Report) {
 		return
 	}
 	own := ""
-	if !p.site.Ours() {
+	if !p.observed.Ours() {
 		own = " The namespace was there already, so it gets no quotas, limits, network policies or RoleBindings from the hub."
 	}
-	p.say(message.New(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace, p.spoke.Name, message.Enumerate(names), own))
+	p.addMessage(message.New(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace, p.spoke.Name, message.Enumerate(names), own))
 }
 
-// at asks for another pass at a time, unless that is zero.
-func (p *pass) at(when time.Time) {
+// requeueAt asks for another pass at a time, unless that is zero.
+func (p *pass) requeueAt(when time.Time) {
 	if !when.IsZero() {
 		p.next = p.next.And(queue.After(when.Sub(p.now)))
 	}

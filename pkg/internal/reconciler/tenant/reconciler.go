@@ -10,31 +10,34 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	"k8s.io/utils/clock"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/events"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/copy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	spoketenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/tenants"
 )
 
 // Keys that are not a namespace's.
 const (
 	keyAll = ""
 	// These two find what was provisioned before we started, for which nobody may ask any more.
-	keyFindCopies   = "/copies"
-	keyFindFixtures = "/fixtures"
+	keyFindCopies    = "/copies"
+	keyFindResources = "/resources"
 )
 
 const (
 	workers = 4
-	// surveyAgain is how often a spoke without the optional role is asked whether it has it now.
-	surveyAgain = 10 * time.Minute
+	// roleRecheck is how often a spoke without the optional role is asked whether it has it now.
+	roleRecheck = 10 * time.Minute
 	// A tenant gets writeBurst passes that write, and then one each writeEvery, so that
 	// a fight with another controller stays cheap.
 	writeBurst = 20
@@ -43,50 +46,54 @@ const (
 
 // Reconciler provisions one spoke.
 type Reconciler struct {
-	hub     *hub.Tenants
-	spoke   *spoke.Spoke
-	courier *delivery.Courier
-	events  *hub.Recorder
-	clock   clock.PassiveClock
-	queue   *queue.Queue[string]
+	hub      *hubtenants.Cache
+	spoke    *spoke.Cache
+	copier   *copy.Reconciler
+	recorder *events.Recorder
+	queue    *queue.Queue[string]
 
 	watching sync.WaitGroup
 
 	mu sync.Mutex
-	// sites is nil until the spoke has, or is to have, something provisioned.
-	sites  *spoke.Tenants
-	states map[string]*state
+	// remoteCache is nil until the spoke has, or is to have, something provisioned.
+	remoteCache *spoketenants.Cache
+	states      map[string]*state
 }
 
 // state is what lasts from one of a tenant's passes to the next.
 type state struct {
-	// plan is the last that the courier got. The Reconciler's lock guards it and passing.
+	// plan is the last that the copier got. The Reconciler's lock guards it and passing.
 	plan    *plan.Plan
 	passing bool
 
 	// claims is nil until the spoke's record has been read.
 	claims *provision.Claims
 	writes *rate.Limiter
-	// taken says when to try again for each fixture whose name the spoke's own object has.
+	// taken says when to try again for each resource whose name the spoke's own object has.
 	taken map[string]time.Time
 
-	vacating
-	telling
+	removal
+	eventState
 }
 
 // New makes a Reconciler, which does nothing until Run is called.
-func New(tenants *hub.Tenants, s *spoke.Spoke, courier *delivery.Courier, events *hub.Recorder, clock clock.PassiveClock) *Reconciler {
-	return &Reconciler{hub: tenants, spoke: s, courier: courier, events: events, clock: clock, queue: queue.New[string](), states: map[string]*state{}}
+func New(tenants *hubtenants.Cache, s *spoke.Cache, copier *copy.Reconciler, recorder *events.Recorder) *Reconciler {
+	return &Reconciler{
+		hub: tenants, spoke: s, copier: copier, recorder: recorder, queue: queue.New[string]("tenants", s.Name),
+		states: map[string]*state{},
+	}
 }
-
-// Enqueue asks for a pass over a namespace.
-func (r *Reconciler) Enqueue(namespace string) { r.queue.Add(namespace) }
 
 // Run makes passes until the context ends.
 func (r *Reconciler) Run(ctx context.Context) {
 	defer r.watching.Wait()
 	r.hub.Subscribe(ctx, r.hubChanged)
-	for _, key := range []string{keyAll, keyFindCopies, keyFindFixtures} {
+	r.copier.Subscribe(ctx, func(claimant types.NamespacedName) {
+		if claimant.Name == "" {
+			r.queue.Add(claimant.Namespace)
+		}
+	})
+	for _, key := range []string{keyAll, keyFindCopies, keyFindResources} {
 		r.queue.Add(key)
 	}
 	r.queue.Run(ctx, workers, r.reconcile)
@@ -126,12 +133,12 @@ func (r *Reconciler) reconcile(ctx context.Context, key string) queue.Result {
 		return queue.Result{}
 	case keyFindCopies:
 		return r.findCopies()
-	case keyFindFixtures:
-		return r.findFixtures(ctx)
+	case keyFindResources:
+		return r.findResources(ctx)
 	}
-	p := &pass{Reconciler: r, state: r.begin(key), namespace: key, now: r.clock.Now()}
+	p := &pass{Reconciler: r, state: r.begin(key), namespace: key, now: time.Now()}
 	p.run(ctx)
-	p.tell()
+	p.recordEvents()
 	r.end(p)
 	return p.next
 }
@@ -139,44 +146,41 @@ func (r *Reconciler) reconcile(ctx context.Context, key string) queue.Result {
 func (r *Reconciler) findCopies() queue.Result {
 	_, err := r.spoke.ProvisionedCopies("")
 	for _, key := range r.spoke.CopyKeys() {
-		if found, _ := r.spoke.Copy(key); found != nil && found.Labels[syncer.LabelProvisioned] != "" {
+		if found, _ := r.spoke.Copy(key); found.Provisioned() {
 			r.queue.Add(key.Namespace)
 		}
 	}
-	return spoke.Retry(err)
+	return queue.Retry(err)
 }
 
-func (r *Reconciler) findFixtures(ctx context.Context) queue.Result {
-	found, err := r.spoke.HasTenants(ctx)
+func (r *Reconciler) findResources(ctx context.Context) queue.Result {
+	found, err := spoketenants.Any(ctx, r.spoke)
 	if found {
 		// Filling the caches asks for a pass over each namespace.
-		_, err = r.watchSites(ctx)
+		r.watchSpoke(ctx)
 	}
-	if note, is := errors.AsType[message.Message](err); is && note.Reason == syncer.ReasonProvisionRoleMissing {
-		return queue.After(surveyAgain)
+	if m, is := errors.AsType[message.Message](err); is && m.Reason == syncer.ReasonProvisionRoleMissing {
+		return queue.After(roleRecheck)
 	}
-	return spoke.Retry(err)
+	return queue.Retry(err)
 }
 
-// watchSites starts the spoke's caches, unless they are running.
-func (r *Reconciler) watchSites(ctx context.Context) (*spoke.Tenants, error) {
+// watchSpoke starts the spoke's caches, unless they are running.
+func (r *Reconciler) watchSpoke(ctx context.Context) *spoketenants.Cache {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.sites == nil {
-		sites, err := r.spoke.NewTenants(r.queue.Add)
-		if err != nil {
-			return nil, err
-		}
-		r.sites = sites
-		r.watching.Go(func() { sites.Run(ctx) })
+	if r.remoteCache == nil {
+		cache := spoketenants.NewCache(r.spoke, r.queue.Add)
+		r.remoteCache = cache
+		r.watching.Go(func() { cache.Run(ctx) })
 	}
-	return r.sites, nil
+	return r.remoteCache
 }
 
-func (r *Reconciler) hasFixtures(namespace string) bool {
+func (r *Reconciler) hasResources(namespace string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.sites != nil && r.sites.Has(namespace)
+	return r.remoteCache != nil && r.remoteCache.Has(namespace)
 }
 
 func (r *Reconciler) begin(namespace string) *state {

@@ -10,8 +10,10 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	spoketenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/tenants"
 )
 
 const (
@@ -22,8 +24,8 @@ const (
 	minLookAgain, maxLookAgain = 2 * time.Second, 10 * time.Minute
 )
 
-// vacating is the state of a tenant that no holder claims any more.
-type vacating struct {
+// removal is the state of a tenant that no requester claims any more.
+type removal struct {
 	// released is true if the last claim was dropped since we started.
 	released bool
 	// kept says why the namespace was not cleared at the last look, which holds until nextLook.
@@ -38,17 +40,17 @@ func (p *pass) review(ctx context.Context) {
 		p.claims = new(p.restore())
 	}
 	var unwanted []string
-	for _, queue := range p.site.Surplus(p.queues, provision.LocalQueue) {
+	for _, queue := range p.observed.Surplus(p.queues, object.LocalQueue) {
 		unwanted = append(unwanted, queue.Name)
 	}
-	claims := p.claims.Observe(p.demand, p.tenant.Basis, unwanted, p.now)
+	claims := p.claims.Observe(p.desired, p.tenant.Basis, unwanted, p.now)
 	p.claims = &claims
-	if len(claims.Holders) > 0 {
-		p.vacating, p.holders = vacating{}, slices.Sorted(maps.Keys(claims.Holders))
+	if len(claims.Requesters) > 0 {
+		p.removal, p.requesters = removal{}, slices.Sorted(maps.Keys(claims.Requesters))
 	}
-	verdict := claims.Release(p.demand, p.tenant.Basis, p.now)
-	p.notes = append(p.notes, verdict.Notes...)
-	p.at(verdict.Due)
+	verdict := claims.Release(p.desired, p.tenant.Basis, p.now)
+	p.messages = append(p.messages, verdict.Messages...)
+	p.requeueAt(verdict.Due)
 	if len(verdict.Released) == 0 {
 		return
 	}
@@ -57,25 +59,25 @@ func (p *pass) review(ctx context.Context) {
 		if len(p.tenant.Queues(p.spoke.Name)) == 0 {
 			live = live.Unserved()
 		}
-		if !slices.Equal(live.Askers(), p.demand.Askers()) || !slices.Equal(claims.Release(live, basis, p.now).Released, verdict.Released) {
+		if !slices.Equal(live.Current(), p.desired.Current()) || !slices.Equal(claims.Release(live, basis, p.now).Released, verdict.Released) {
 			err = informer.ErrSyncing
 		}
 	}
 	if err != nil {
-		p.report(err)
+		p.addError(err)
 		p.next.Backoff = true
 		return
 	}
-	p.claims, p.released = &verdict.Claims, len(verdict.Claims.Holders) == 0
+	p.claims, p.released = &verdict.Claims, len(verdict.Claims.Requesters) == 0
 }
 
 func (p *pass) restore() provision.Claims {
-	claims, recorded := p.site.Claims()
-	p.restored = recorded && slices.Equal(slices.Sorted(maps.Keys(claims.Holders)), p.demand.Askers())
+	claims, recorded := p.observed.Claims()
+	p.restored = recorded && slices.Equal(slices.Sorted(maps.Keys(claims.Requesters)), p.desired.Current())
 	if recorded {
 		return claims
 	}
-	current := p.demand.Plan()
+	current := p.desired.Plan()
 	for _, id := range p.copies {
 		if _, judged := current.Item(id); !judged && !current.Keeps(id) {
 			return provision.Unrecorded()
@@ -84,56 +86,56 @@ func (p *pass) restore() provision.Claims {
 	return provision.Claims{}
 }
 
-// confirm gives the demand as the hub itself has it now. A cache may be behind, and nothing is removed on its word alone.
-func (p *pass) confirm(ctx context.Context) (provision.Demand, provision.Basis, error) {
+// confirm gives the desired as the hub itself has it now. A cache may be behind, and nothing is removed on its word alone.
+func (p *pass) confirm(ctx context.Context) (provision.Desired, provision.Basis, error) {
 	// The edit that cannot be read may be the one that was to prevent this.
 	if err := p.hub.SettingsErr(); err != nil {
-		return provision.Demand{}, provision.Basis{}, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
+		return provision.Desired{}, provision.Basis{}, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
 	}
-	snapshot, basis, err := p.hub.Confirm(ctx, p.namespace, p.demand.Hub)
+	snapshot, basis, err := p.hub.Confirm(ctx, p.namespace, p.desired.Snapshot)
 	if err != nil {
-		return provision.Demand{}, basis, err
+		return provision.Desired{}, basis, err
 	}
-	return provision.DemandOf(snapshot, p.spoke.Name), basis, nil
+	return provision.DesiredOf(snapshot, p.spoke.Name), basis, nil
 }
 
-// remove deletes the fixtures that nobody claims.
+// remove deletes the resources that nobody claims.
 func (p *pass) remove(ctx context.Context) {
-	spent, due := p.claims.SpentQueues(p.demand, p.now)
-	p.at(due)
-	gone := slices.DeleteFunc(p.site.Made(provision.LocalQueue), func(f *provision.Fixture) bool { return !slices.Contains(spent, f.Name) })
-	if len(p.claims.Holders) > 0 {
-		p.take(ctx, provision.Withdrawals(gone...))
+	spent, due := p.claims.SpentQueues(p.desired, p.now)
+	p.requeueAt(due)
+	gone := slices.DeleteFunc(p.observed.Made(object.LocalQueue), func(f *object.Object) bool { return !slices.Contains(spent, f.Name) })
+	if len(p.claims.Requesters) > 0 {
+		p.apply(ctx, provision.Withdrawals(gone...))
 		return
 	}
 	if len(gone) > 0 {
-		p.kept, p.nextLook, p.deleting = nil, p.now.Add(handover), p.demand.Hub.Settings.ProvisionDeleteNamespaces
+		p.kept, p.nextLook, p.deleting = nil, p.now.Add(handover), p.desired.Snapshot.Settings.ProvisionDeleteNamespaces
 	}
-	if !p.take(ctx, provision.Withdrawals(append(gone, p.site.Made(provision.RoleBinding)...)...)) {
+	if !p.apply(ctx, provision.Withdrawals(append(gone, p.observed.Made(object.Kinds(object.Grant)...)...)...)) {
 		return
 	}
 	if p.released {
 		rest := ""
-		if !p.site.Ours() {
+		if !p.observed.Ours() {
 			rest = " The namespace stays, since this hub did not make it."
-		} else if !p.demand.Hub.Settings.ProvisionDeleteNamespaces {
+		} else if !p.desired.Snapshot.Settings.ProvisionDeleteNamespaces {
 			rest = " The namespace stays, since " + settings.KeyProvisionDelete + " is off."
 		}
-		p.say(message.New(syncer.ReasonDeprovisioned, "The LocalQueues, RoleBindings and copies made for namespace %q are removed from spoke %q.%s", p.namespace, p.spoke.Name, rest))
+		p.addMessage(message.New(syncer.ReasonDeprovisioned, "The LocalQueues, RoleBindings and copies made for namespace %q are removed from spoke %q.%s", p.namespace, p.spoke.Name, rest))
 	}
-	if p.site.Ours() {
-		p.vacate(ctx)
+	if p.observed.Ours() {
+		p.deleteNamespace(ctx)
 	}
-	p.idle = len(p.copies) == 0 && !p.hasFixtures(p.namespace)
+	p.idle = len(p.copies) == 0 && !p.hasResources(p.namespace)
 }
 
-// vacate deletes a namespace of ours, or with that off its guards. Both stay while it
+// deleteNamespace deletes a namespace of ours, or with that off its guards. Both stay while it
 // is in use: removing an annotation must not be a way out of a quota or a network policy.
-func (p *pass) vacate(ctx context.Context) {
-	current := p.demand.Hub.Settings
-	last := p.site.Made(provision.Guards...)
+func (p *pass) deleteNamespace(ctx context.Context) {
+	current := p.desired.Snapshot.Settings
+	last := p.observed.Made(object.Kinds(object.Guard)...)
 	if current.ProvisionDeleteNamespaces {
-		last = []*provision.Fixture{p.site.Namespace}
+		last = []*object.Object{p.observed.Namespace}
 	}
 	if len(last) == 0 {
 		return
@@ -142,8 +144,8 @@ func (p *pass) vacate(ctx context.Context) {
 		p.deleting, p.kept = current.ProvisionDeleteNamespaces, nil
 		why := p.whyKeep(ctx)
 		if why == "" {
-			if p.take(ctx, provision.Withdrawals(last...)) && p.deleting {
-				p.say(message.New(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.", p.namespace, p.spoke.Name))
+			if p.apply(ctx, provision.Withdrawals(last...)) && p.deleting {
+				p.addMessage(message.New(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.", p.namespace, p.spoke.Name))
 			}
 			return
 		}
@@ -151,7 +153,7 @@ func (p *pass) vacate(ctx context.Context) {
 			"Spoke %q keeps namespace %q, with its quotas, limits and network policies. %s", p.spoke.Name, p.namespace, why)}
 		p.nextLook = p.now.Add(min(max(current.ProvisionGrace, minLookAgain), maxLookAgain))
 	}
-	p.notes = append(p.notes, p.kept...)
+	p.messages = append(p.messages, p.kept...)
 	p.next = p.next.And(queue.After(p.nextLook.Sub(p.now)))
 }
 
@@ -161,7 +163,7 @@ func (p *pass) whyKeep(ctx context.Context) string {
 	if p.asked.Wanted() {
 		return asked
 	}
-	occupant, err := p.spoke.Occupant(ctx, p.namespace)
+	occupant, err := spoketenants.Occupant(ctx, p.spoke, p.namespace)
 	switch {
 	case err != nil:
 		return "Whether it is in use is not known. " + err.Error()

@@ -1,4 +1,3 @@
-// Package kubeconfig turns a spoke's kubeconfig into client settings, without trusting it.
 package connect
 
 import (

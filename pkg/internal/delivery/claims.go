@@ -1,0 +1,110 @@
+package delivery
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+)
+
+// Claim is what one run, or a namespace's tenant, needs on the spoke.
+type Claim struct {
+	// Plan is nil if the hub no longer has the run. The run then keeps what it has.
+	Plan *plan.Plan
+	// Owners stand for the run on the spoke. New copies get the first.
+	Owners []metav1.OwnerReference
+	// Frozen claims make and repair nothing. They only lose what the plan does not permit.
+	Frozen bool
+	// Partial is true if the plan may lack requests, so what a request could have got is not withdrawn.
+	Partial bool
+}
+
+// Claimant is a run or a tenant, and its latest claim.
+type Claimant struct {
+	Claim
+	// Name is that of the run's hub Workload. A tenant's has only the namespace.
+	Name types.NamespacedName
+	// Serial orders claimants by arrival.
+	Serial uint64
+	// Suspended is true while the plan cannot be brought up to date.
+	Suspended bool
+}
+
+func (c *Claimant) isTenant() bool { return c.Name.Name == "" }
+
+// Revokes reports whether the hub has said that the claimant, which may be nil, may not or need not have the object.
+func (c *Claimant) Revokes(id object.ID) bool {
+	if c == nil || c.Plan == nil || c.Suspended {
+		return false
+	}
+	_, named := c.Plan.Item(id)
+	requestable := c.Plan.Barred == nil && (id.Kind != object.Secret || c.Plan.Policy.Allows(id.Name))
+	mayBeRequested := c.Partial && !named && requestable
+	return !c.Plan.Keeps(id) && !mayBeRequested
+}
+
+// ItemClaim is one claimant's claim on one name.
+type ItemClaim struct {
+	Item plan.Item
+	// Active is false while the claim is frozen.
+	Active bool
+	// Served is true once the copy has served this stay of the run on the spoke.
+	Served bool
+	// Reported is the outcome that the claimant last got.
+	Reported Outcome
+}
+
+func (c *ItemClaim) delivers() bool { return c.Active && c.Item.Verdict == plan.Deliver }
+
+// SeeksOwn reports whether only an object of the spoke's own could serve the claim.
+// Another cluster's git-auth Secret never can.
+func (c *ItemClaim) SeeksOwn() bool {
+	return c.Active && !c.Item.GitAuth && (c.Item.Verdict == plan.Missing || c.Item.Verdict == plan.Refuse)
+}
+
+// Claims are all the claims on one name. The zero value has none.
+type Claims struct {
+	// All is changed only through Set.
+	All map[*Claimant]*ItemClaim
+	// wanted are the links of active claims; kept include those of frozen ones.
+	wanted, kept tally
+}
+
+// Set replaces a claimant's claim, or with nil removes it.
+func (c *Claims) Set(claimant *Claimant, claim *ItemClaim) {
+	if before := c.All[claimant]; before != nil {
+		c.countLinks(before, -1)
+		delete(c.All, claimant)
+	}
+	if claim == nil {
+		return
+	}
+	if c.All == nil {
+		c.All = map[*Claimant]*ItemClaim{}
+	}
+	c.All[claimant] = claim
+	c.countLinks(claim, 1)
+}
+
+func (c *Claims) countLinks(claim *ItemClaim, delta int) {
+	c.kept.count(claim.Item.Links, delta)
+	if claim.Active {
+		c.wanted.count(claim.Item.Links, delta)
+	}
+}
+
+// Any reports whether some claim passes the test.
+func (c *Claims) Any(test func(*Claimant, *ItemClaim) bool) bool {
+	for claimant, claim := range c.All {
+		if test(claimant, claim) {
+			return true
+		}
+	}
+	return false
+}
+
+// Grants reports whether an active claim was granted that very version of the source.
+func (c *Claims) Grants(version string) bool {
+	return c.Any(func(_ *Claimant, claim *ItemClaim) bool { return claim.delivers() && claim.Item.Version == version })
+}

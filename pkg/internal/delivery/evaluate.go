@@ -1,0 +1,175 @@
+// Package delivery decides how an object stands on a spoke, and what the next write to it is. It does no I/O.
+package delivery
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+)
+
+// State is how one object stands on the spoke, for one run.
+type State string
+
+// The states.
+const (
+	// Copied: our copy is there, or our links are.
+	Copied State = "Copied"
+	// SpokeOwn: the spoke's own object of that name serves.
+	SpokeOwn State = "SpokeOwn"
+	// Pending: a read or a write is on its way.
+	Pending State = "Pending"
+	// Absent: the hub gives nothing, and the spoke has nothing for this run.
+	Absent State = "Absent"
+	// Conflict: the name is taken by something that cannot serve.
+	Conflict State = "Conflict"
+	// Failed: a request failed, and will be made again.
+	Failed State = "Failed"
+	// Skipped: the run does not need it.
+	Skipped State = "Skipped"
+)
+
+// Outcome is an item of a plan and how it stands.
+type Outcome struct {
+	plan.Item
+	State State
+	// Message explains every state that does not serve. With one that does, it is a warning or empty.
+	Message message.Message
+	// Expiry is zero unless the copy holds a certificate or token that says when it ends.
+	Expiry expiry.Finding
+}
+
+// Served reports whether the run can use the object now.
+func (o Outcome) Served() bool { return o.State == Copied || o.State == SpokeOwn }
+
+// Observed is what is known about one name.
+type Observed struct {
+	// HubName is the value of the hub label on our copies. Spoke is the spoke's name.
+	HubName, Spoke string
+	// Source is the hub's object, or nil if it has not been read.
+	Source *object.Object
+	// Found is what has the name on the spoke, or nil.
+	Found *object.Object
+	// Made is the UID of the copy that we made, which stays ours if it loses its label.
+	Made types.UID
+	// Shared is true if enough other runs own the copy that this one need not.
+	Shared bool
+	// Served is true if the copy has served this run before.
+	Served bool
+}
+
+// Ours reports whether what has the name is our copy.
+func (o Observed) Ours() bool {
+	return o.Found != nil && (o.Found.HubName() == o.HubName || o.Made != "" && o.Found.UID == o.Made)
+}
+
+// SetFound records what has the name, which may be nil.
+func (o *Observed) SetFound(found *object.Object, alive Alive) {
+	o.Found, o.Shared = found, false
+	if !o.Ours() {
+		return
+	}
+	live := 0
+	for _, owner := range found.OwnerReferences {
+		if alive(owner) {
+			live++
+		}
+	}
+	o.Made, o.Shared = found.UID, live >= enoughOwners
+}
+
+// Evaluate says how an item stands for the run whose twin and spoke Workload are the owners.
+func Evaluate(item plan.Item, owners []metav1.OwnerReference, observed Observed) Outcome {
+	if observed.Source != nil && observed.Source.ResourceVersion != item.Version || item.Verdict != plan.Deliver {
+		// Not even whether they differ may be told of a source that the run is refused.
+		observed.Source = nil
+	}
+	e := evaluation{item: item, owners: owners, Observed: observed}
+	switch {
+	case item.Verdict == plan.Skip:
+		return e.is(Skipped, item.Message)
+	case observed.Found == nil:
+		return e.lacking()
+	case observed.Found.DeletionTimestamp != nil:
+		return e.conflict("it is being deleted there", "Remove its finalizers if that lasts.")
+	case observed.Ours():
+		return e.ourCopy()
+	case observed.Found.HubName() != "":
+		return e.conflict("it is a copy from hub "+message.Quote(observed.Found.HubName()), "Give each hub its own names or namespaces.")
+	case ownedByAnotherRun(observed.Found, owners):
+		return e.conflict("it belongs to another run", "Delivery follows when that run has gone.")
+	case item.GitAuth:
+		return e.foreignGitAuth()
+	default:
+		return e.spokeOwn()
+	}
+}
+
+type evaluation struct {
+	Observed
+	item   plan.Item
+	owners []metav1.OwnerReference
+}
+
+func (e evaluation) is(state State, m message.Message) Outcome {
+	return Outcome{Item: e.item, State: state, Message: m}
+}
+
+// lacking is for an object that is not on the spoke, as far as this run goes.
+func (e evaluation) lacking() Outcome {
+	if e.item.Verdict != plan.Deliver {
+		return e.is(Absent, e.item.Message)
+	}
+	return e.is(Pending, message.New(syncer.ReasonDelivering, "%s is on its way to spoke %q.", e.item.ID, e.Spoke))
+}
+
+func (e evaluation) conflict(why, fix string) Outcome {
+	if e.item.Verdict != plan.Deliver {
+		return e.lacking()
+	}
+	return e.is(Conflict, message.New(syncer.ReasonConflict, "%s is already on spoke %q, and %s.", e.item.ID, e.Spoke, why).WithFix("%s", fix))
+}
+
+func (e evaluation) ourCopy() Outcome {
+	owned := ownedBy(e.Found, e.owners)
+	lasts := owned || e.Shared || e.Found.Provisioned()
+	current := e.Source != nil && e.Found.SameData(e.Source) && hasLinks(e.Found, e.item.Links)
+	outlivesSource := e.item.Verdict == plan.Missing && (owned || e.Served || e.Found.Provisioned())
+	if current && lasts || outlivesSource {
+		return e.is(Copied, message.Message{})
+	}
+	return e.lacking()
+}
+
+func (e evaluation) foreignGitAuth() Outcome {
+	switch {
+	case e.Source == nil:
+		return e.lacking()
+	case e.Found.SameData(e.Source):
+		return e.is(SpokeOwn, message.Message{})
+	case ownedBy(e.Found, e.owners):
+		return e.lacking()
+	default:
+		return e.conflict("it holds other data", "Delete it there.")
+	}
+}
+
+func (e evaluation) spokeOwn() Outcome {
+	switch {
+	case e.item.Verdict != plan.Deliver:
+	case e.item.Kind == object.ServiceAccount && !hasLinks(e.Found, e.item.Links):
+		return e.lacking()
+	case e.item.Kind == object.ServiceAccount:
+	case e.Source == nil:
+		return e.lacking()
+	case !e.Found.SameData(e.Source):
+		return e.is(SpokeOwn, message.New(syncer.ReasonSpokeOwnDiffers,
+			"Spoke %q has its own %s, which differs from the hub's and is used as it is.", e.Spoke, e.item.ID).
+			WithFix("Delete it there to get the hub's."))
+	}
+	return e.is(SpokeOwn, message.Message{})
+}

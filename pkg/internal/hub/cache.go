@@ -1,0 +1,154 @@
+package hub
+
+import (
+	"context"
+
+	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/logging"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+)
+
+// Change says what has changed on the hub. With only Namespace set, it is that namespace's policy.
+type Change struct {
+	// All is for settings, the set of spokes, and whether the caches can be trusted.
+	All       bool
+	Namespace string
+	// Workload names the Workload that changed, or whose run or Lease did.
+	Workload string
+	// Source names the source that changed.
+	Source object.ID
+}
+
+// Cache is this replica's picture of the hub, and the Client that fills it. Every spoke's components share it.
+type Cache struct {
+	*Client
+	informer.Broadcaster[Change]
+
+	// Runs keeps no finished run.
+	Runs         *informer.Informer[*pipelinev1.PipelineRun, plan.Run]
+	Workloads    *informer.Informer[*kueue.Workload, Workload]
+	Clusters     *informer.Informer[*kueue.MultiKueueCluster, Cluster]
+	Repositories *informer.Informer[*pacv1alpha1.Repository, plan.Repository]
+	Namespaces   *informer.Informer[*metav1.PartialObjectMetadata, policy.Layer]
+	leases       *informer.Informer[*coordinationv1.Lease, SelectionLease]
+
+	sources  map[object.Kind]*informer.Informer[informer.Object, plan.Source]
+	config   *informer.Informer[*corev1.ConfigMap, corev1.ConfigMap]
+	settings settingsStore
+	placed   runCounts
+	// informers are those without which nothing can be decided.
+	informers Informers
+}
+
+// NewCache makes a Cache, which knows nothing until Run is called.
+func NewCache(ctx context.Context, client *Client) *Cache {
+	h := &Cache{Client: client, sources: map[object.Kind]*informer.Informer[informer.Object, plan.Source]{}}
+	h.informers.Changes = &h.Broadcaster
+	h.placed.runs = map[string]int{}
+	h.settings.logger = logging.FromContext(ctx)
+	h.watchRuns(ctx)
+	h.watchPolicy(ctx)
+	h.watchSources(ctx)
+	return h
+}
+
+func (h *Cache) watchRuns(ctx context.Context) {
+	h.Workloads = Watch(ctx, &h.informers, "workloads", informer.Options[*kueue.Workload, Workload]{
+		Source: informer.From(h.Kueue.KueueV1beta2().Workloads("")).Paged(100),
+		Trim:   WorkloadOf,
+		Index:  func(w *Workload) []string { return []string{w.Run} },
+		Changed: informer.OnDifference(func(key types.NamespacedName, before, after *Workload) {
+			h.placed.count(before, -1)
+			h.placed.count(after, 1)
+			h.Broadcast(Change{Namespace: key.Namespace, Workload: key.Name})
+		}),
+	})
+	h.Runs = Watch(ctx, &h.informers, "pipelineruns", informer.Options[*pipelinev1.PipelineRun, plan.Run]{
+		Source: informer.From(h.Tekton.TektonV1().PipelineRuns("")).Paged(25),
+		Trim: func(pr *pipelinev1.PipelineRun) *plan.Run {
+			if pr.IsDone() {
+				return nil
+			}
+			return plan.RunOf(pr)
+		},
+		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *plan.Run) {
+			for _, w := range h.Workloads.ByIndex(key.Namespace, key.Name) {
+				h.Broadcast(Change{Namespace: key.Namespace, Workload: w.Name})
+			}
+		}),
+	})
+	h.Clusters = Watch(ctx, &h.informers, "multikueueclusters", informer.Options[*kueue.MultiKueueCluster, Cluster]{
+		Source:  informer.From(h.Kueue.KueueV1beta2().MultiKueueClusters()),
+		Trim:    ClusterOf,
+		Changed: informer.OnDifference(func(types.NamespacedName, *Cluster, *Cluster) { h.Broadcast(Change{All: true}) }),
+	})
+	h.leases = Watch(ctx, &h.informers, "leases", informer.Options[*coordinationv1.Lease, SelectionLease]{
+		Source: informer.From(h.Kube.CoordinationV1().Leases(h.SystemNamespace)).Labelled(labelSelection),
+		Trim:   leaseOf,
+		Changed: func(_ types.NamespacedName, before, after *SelectionLease) {
+			if after == nil {
+				after = before
+			}
+			h.Broadcast(Change{Namespace: after.Workload.Namespace, Workload: after.Workload.Name})
+		},
+	})
+}
+
+func (h *Cache) watchPolicy(ctx context.Context) {
+	h.Repositories = Watch(ctx, &h.informers, ResourceRepositories, informer.Options[*pacv1alpha1.Repository, plan.Repository]{
+		Source: informer.From(h.PaC.PipelinesascodeV1alpha1().Repositories("")),
+		Trim:   plan.RepositoryOf,
+		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *plan.Repository) {
+			h.Broadcast(Change{Namespace: key.Namespace})
+		}),
+	})
+	h.Namespaces = Watch(ctx, &h.informers, "namespaces", informer.Options[*metav1.PartialObjectMetadata, policy.Layer]{
+		Source:  informer.From(h.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
+		Trim:    func(ns *metav1.PartialObjectMetadata) *policy.Layer { return new(plan.NamespaceOf(ns)) },
+		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *policy.Layer) { h.Broadcast(Change{Namespace: key.Name}) }),
+	})
+	// Knative's watcher shows a default before the real ConfigMap, which would leave
+	// the fleet's narrowing lists out for a moment after each start.
+	h.config = Watch(ctx, &h.informers, "configmaps", informer.Options[*corev1.ConfigMap, corev1.ConfigMap]{
+		Source: informer.From(h.Kube.CoreV1().ConfigMaps(h.SystemNamespace)).Named(syncer.SettingsConfigMap),
+		Trim:   func(config *corev1.ConfigMap) *corev1.ConfigMap { return config },
+		Changed: func(_ types.NamespacedName, _, config *corev1.ConfigMap) {
+			h.settings.apply(config)
+			h.Broadcast(Change{All: true})
+		},
+	})
+}
+
+func (h *Cache) watchSources(ctx context.Context) {
+	for _, kind := range object.Kinds(object.Delivered) {
+		source := h.Objects.Source(kind, "")
+		if traits := kind.Traits(); traits.PlannedByMetadata {
+			source = informer.From(h.Metadata.Resource(traits.Resource))
+		}
+		h.sources[kind] = Watch(ctx, &h.informers, kind.Resource(), informer.Options[informer.Object, plan.Source]{
+			Source: source,
+			Trim:   func(o informer.Object) *plan.Source { return plan.SourceOf(kind, o) },
+			Changed: func(key types.NamespacedName, _, _ *plan.Source) {
+				h.Broadcast(Change{Namespace: key.Namespace, Source: object.ID{Kind: kind, Name: key.Name}})
+			},
+		})
+	}
+}
+
+// Run watches the hub until the context ends.
+func (h *Cache) Run(ctx context.Context) { h.informers.Run(ctx) }
+
+// Err is nil while every cache can be trusted. It is informer.ErrSyncing while one
+// is merely being filled, and otherwise a message.Message.
+func (h *Cache) Err() error { return h.informers.Err() }

@@ -1,0 +1,135 @@
+// Package tenants watches and reads what provisioning needs of the hub.
+package tenants
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/events"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// Cache is what provisioning needs of the hub beyond what delivery does. Every
+// spoke shares it. Its caches are apart from delivery's, so that one which is
+// forbidden stops no delivery, and none is filled until someone reads it.
+type Cache struct {
+	hub *hub.Cache
+
+	resources map[object.Kind]*informer.Informer[informer.Object, object.Object]
+	// These three lead from a ClusterQueue to its checks, from a check to its config, and from that to its spokes.
+	clusterQueues *informer.Informer[*kueue.ClusterQueue, []string]
+	checks        *informer.Informer[*kueue.AdmissionCheck, string]
+	configs       *informer.Informer[*kueue.MultiKueueConfig, []string]
+	pacCRD        *informer.Informer[*metav1.PartialObjectMetadata, types.UID]
+
+	// bindings, of which a hub has very many, are read only if a setting names a role.
+	common, bindings lazyInformers
+	changes          informer.Broadcaster[hub.Change]
+
+	// Events tracks, by namespace, what holds for every spoke. Each spoke's worker finds the same, and only one should record it.
+	Events events.Trackers[string]
+}
+
+// lazyInformers are informers that start when their state is first asked for.
+type lazyInformers struct {
+	hub.Informers
+	needed chan struct{}
+	once   sync.Once
+}
+
+func (l *lazyInformers) run(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-l.needed:
+		l.Run(ctx)
+	}
+}
+
+func (l *lazyInformers) err() error {
+	l.once.Do(func() { close(l.needed) })
+	return l.Err()
+}
+
+func watchLazily[O informer.Object, T any](ctx context.Context, group *lazyInformers, resource string, source informer.Source, trim func(O) *T) *informer.Informer[O, T] {
+	return hub.Watch(ctx, &group.Informers, resource, informer.Options[O, T]{
+		Source: source,
+		Trim:   trim,
+		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *T) {
+			if resource == object.Namespace.Resource() {
+				key.Namespace = key.Name
+			}
+			group.Changes.Broadcast(hub.Change{Namespace: key.Namespace, All: key.Namespace == ""})
+		}),
+	})
+}
+
+// NewCache makes a Cache, which knows nothing until Run is called.
+func NewCache(ctx context.Context, h *hub.Cache) *Cache {
+	t := &Cache{hub: h, resources: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
+	for _, group := range []*lazyInformers{&t.common, &t.bindings} {
+		group.Changes, group.needed = &t.changes, make(chan struct{})
+	}
+	queues := h.Kueue.KueueV1beta2()
+	for _, kind := range object.Kinds(object.Container, object.Guard, object.Grant, object.Queue) {
+		group := &t.common
+		if kind.Traits().Use == object.Grant {
+			group = &t.bindings
+		}
+		t.resources[kind] = watchLazily(ctx, group, kind.Resource(), h.Objects.Source(kind, ""), trimSource)
+	}
+	t.clusterQueues = watchLazily(ctx, &t.common, "clusterqueues", informer.From(queues.ClusterQueues()), checksOf)
+	t.checks = watchLazily(ctx, &t.common, "admissionchecks", informer.From(queues.AdmissionChecks()), configOf)
+	t.configs = watchLazily(ctx, &t.common, "multikueueconfigs", informer.From(queues.MultiKueueConfigs()),
+		func(config *kueue.MultiKueueConfig) *[]string { return new(config.Spec.Clusters) })
+	t.pacCRD = watchLazily(ctx, &t.common, crds.Resource, informer.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), liveUID)
+	return t
+}
+
+// trimSource leaves out the resourceVersion too, so that a change of status is no change.
+func trimSource(o informer.Object) *object.Object {
+	f := object.From(o)
+	switch {
+	case f.Kind == object.RoleBinding && f.Spec.Role.Kind != "ClusterRole":
+		return nil
+	case f.Kind == object.Namespace:
+		f.ObjectMeta = metav1.ObjectMeta{Name: f.Name, UID: f.UID, Labels: f.Labels, DeletionTimestamp: f.DeletionTimestamp}
+	default:
+		f.ObjectMeta = metav1.ObjectMeta{Name: f.Name}
+	}
+	return f
+}
+
+func checksOf(queue *kueue.ClusterQueue) *[]string {
+	if queue.Spec.AdmissionChecksStrategy == nil {
+		return nil
+	}
+	var names []string
+	for _, rule := range queue.Spec.AdmissionChecksStrategy.AdmissionChecks {
+		names = append(names, string(rule.Name))
+	}
+	return &names
+}
+
+func configOf(check *kueue.AdmissionCheck) *string {
+	parameters := check.Spec.Parameters
+	if check.Spec.ControllerName != kueue.MultiKueueControllerName || parameters == nil || parameters.Kind != "MultiKueueConfig" {
+		return nil
+	}
+	return new(parameters.Name)
+}
+
+// Run watches the hub, once that is needed, until the context ends.
+func (t *Cache) Run(ctx context.Context) { routine.All(ctx, t.common.run, t.bindings.run) }
+
+// Subscribe calls listen for delivery's changes and our own until the context ends. It must not block.
+func (t *Cache) Subscribe(ctx context.Context, listen func(hub.Change)) {
+	t.hub.Subscribe(ctx, listen)
+	t.changes.Subscribe(ctx, listen)
+}

@@ -1,0 +1,176 @@
+package tenants
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode"
+	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+)
+
+const repositoryCRD = hub.ResourceRepositories + "." + pipelinesascode.GroupName
+
+var crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+
+// liveUID gives the UID of an object that is not being deleted.
+func liveUID(o *metav1.PartialObjectMetadata) *types.UID {
+	if o.DeletionTimestamp != nil {
+		return nil
+	}
+	return new(o.UID)
+}
+
+// Reserved reports whether the namespace is never provisioned.
+func (t *Cache) Reserved(namespace string) bool {
+	return provision.Reserved(namespace, t.hub.SystemNamespace, t.hub.KueueNamespace)
+}
+
+// Candidates names the namespaces in which someone may ask for provisioning.
+func (t *Cache) Candidates() []string {
+	mentions := func(l policy.Layer) bool { return l.Provision || len(l.Warnings) > 0 }
+	fleet := slices.ContainsFunc(t.hub.Settings().Fleet, mentions)
+	var names []string
+	for _, key := range t.hub.Namespaces.Keys() {
+		if layer := t.hub.Namespaces.Get("", key.Name); fleet || layer != nil && mentions(*layer) ||
+			slices.ContainsFunc(t.hub.Repositories.List(key.Name), func(r *plan.Repository) bool { return mentions(r.Layer) }) {
+			names = append(names, key.Name)
+		}
+	}
+	return names
+}
+
+// Snapshot is hub.Cache.Snapshot, except that a namespace which the cache lacks has an
+// empty one, in which not even the fleet asks. Only Confirm proves that it is gone.
+func (t *Cache) Snapshot(namespace string) (plan.Snapshot, error) {
+	if t.hub.ReadyToPlan() != nil || t.hub.Namespaces.Get("", namespace) != nil {
+		return t.hub.Snapshot(namespace)
+	}
+	return withoutNamespace(plan.Snapshot{Settings: t.hub.Settings(), Sources: plan.Sources{}}), nil
+}
+
+func withoutNamespace(snapshot plan.Snapshot) plan.Snapshot {
+	current := *snapshot.Settings
+	current.Fleet = slices.Clone(current.Fleet)
+	for i := range current.Fleet {
+		current.Fleet[i].Provision = false
+	}
+	return plan.Snapshot{Settings: &current, Sources: snapshot.Sources}
+}
+
+// Tenant gives what spokes are made after, or an error as hub.Cache.Err does. The first call starts the caches.
+func (t *Cache) Tenant(namespace string, roles []string) (provision.Tenant, error) {
+	err := t.common.err()
+	if len(roles) > 0 {
+		err = cmp.Or(err, t.bindings.err())
+	}
+	if err != nil {
+		return provision.Tenant{}, err
+	}
+	tenant := provision.Tenant{Name: namespace, Spokes: map[string][]string{}}
+	tenant.Basis = provision.Basis{HubUID: t.namespaceUID(metav1.NamespaceSystem), PaC: ptr.Deref(t.pacCRD.Get("", repositoryCRD), "")}
+	source := t.resources[object.Namespace].Get("", namespace)
+	if source == nil || source.DeletionTimestamp != nil {
+		return tenant, nil
+	}
+	tenant.Namespace = source
+	for _, kind := range object.Kinds(object.Guard, object.Grant, object.Queue) {
+		resources := t.resources[kind].List(namespace)
+		slices.SortFunc(resources, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
+		for _, f := range resources {
+			if kind != object.RoleBinding || slices.Contains(roles, f.Spec.Role.Name) {
+				tenant.Resources = append(tenant.Resources, f)
+			}
+			if kind == object.LocalQueue {
+				tenant.Spokes[f.Name] = t.spokesOf(f.Spec.ClusterQueue)
+			}
+		}
+	}
+	return tenant, nil
+}
+
+func (t *Cache) namespaceUID(name string) types.UID {
+	return ptr.Deref(t.resources[object.Namespace].Get("", name), object.Object{}).UID
+}
+
+func (t *Cache) spokesOf(clusterQueue string) []string {
+	var spokes []string
+	for _, check := range ptr.Deref(t.clusterQueues.Get("", clusterQueue), nil) {
+		if config := t.checks.Get("", check); config != nil {
+			spokes = append(spokes, ptr.Deref(t.configs.Get("", *config), nil)...)
+		}
+	}
+	return spokes
+}
+
+// SettingsErr says what is wrong with the latest edit of config-syncer, if anything.
+func (t *Cache) SettingsErr() error {
+	_, err := t.hub.SettingsProblem()
+	return err
+}
+
+// Confirm asks the hub itself, not the caches, for the requesters in a snapshot and for their basis.
+func (t *Cache) Confirm(ctx context.Context, namespace string, snapshot plan.Snapshot) (plan.Snapshot, provision.Basis, error) {
+	ctx, cancel := context.WithTimeout(ctx, hub.RequestTimeout)
+	defer cancel()
+	fail := func(action string, err error) (plan.Snapshot, provision.Basis, error) {
+		return plan.Snapshot{}, provision.Basis{}, hub.ClassifyError(action, err)
+	}
+	clients := t.hub.Clients
+	snapshot.Settings, snapshot.Repositories = t.hub.Settings(), nil
+	switch repos, err := clients.PaC.PipelinesascodeV1alpha1().Repositories(namespace).List(ctx, metav1.ListOptions{}); {
+	case err == nil:
+		for i := range repos.Items {
+			snapshot.Repositories = append(snapshot.Repositories, plan.RepositoryOf(&repos.Items[i]))
+		}
+	case !apierrors.IsNotFound(err):
+		return fail("list "+hub.ResourceRepositories, err)
+	default:
+		// The CRD may be there and not be served. Then, too, nothing is known of Repositories.
+		return t.confirmNamespace(ctx, namespace, snapshot, "")
+	}
+	// The CRD is read after the list: if it still stands, its removal did not empty that.
+	switch crd, err := clients.Metadata.Resource(crds).Get(ctx, repositoryCRD, metav1.GetOptions{}); {
+	case err == nil:
+		return t.confirmNamespace(ctx, namespace, snapshot, ptr.Deref(liveUID(crd), ""))
+	case apierrors.IsNotFound(err):
+		return t.confirmNamespace(ctx, namespace, snapshot, "")
+	default:
+		return fail("get "+crds.Resource, err)
+	}
+}
+
+func (t *Cache) confirmNamespace(ctx context.Context, namespace string, snapshot plan.Snapshot, crd types.UID) (plan.Snapshot, provision.Basis, error) {
+	basis := provision.Basis{HubUID: t.namespaceUID(metav1.NamespaceSystem), PaC: crd}
+	switch live, err := t.hub.Clients.Kube.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{}); {
+	case apierrors.IsNotFound(err), err == nil && live.DeletionTimestamp != nil:
+		return withoutNamespace(snapshot), basis, nil
+	case err != nil:
+		return snapshot, basis, hub.ClassifyError("get namespaces", err)
+	default:
+		snapshot.Namespace = plan.NamespaceOf(live)
+		return snapshot, basis, nil
+	}
+}
+
+// Reference names the object on which to tell of a requester: the Namespace, unless it is a Repository that is still there.
+func (t *Cache) Reference(namespace string, snapshot plan.Snapshot, requester provision.Requester) corev1.ObjectReference {
+	// A namespace that is being deleted takes no more events.
+	source := t.resources[object.Namespace].Get("", namespace)
+	if repo := requester.In(snapshot); repo != nil && (source == nil || source.DeletionTimestamp == nil) {
+		return corev1.ObjectReference{APIVersion: pacv1alpha1.SchemeGroupVersion.String(), Kind: pipelinesascode.RepositoryKind, Namespace: namespace, Name: repo.Name, UID: repo.UID}
+	}
+	return corev1.ObjectReference{APIVersion: "v1", Kind: string(object.Namespace), Name: namespace, UID: t.namespaceUID(namespace)}
+}

@@ -1,0 +1,150 @@
+// Package provision decides what a spoke keeps for a tenant, and when that may be removed.
+package provision
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+)
+
+// Requester is a hub object that can ask for provisioning. Its text is stored on spokes.
+type Requester string
+
+const (
+	// TheNamespace asks by its own annotation or the fleet's.
+	TheNamespace Requester = "Namespace"
+	// Unknown stands for whoever asked for objects that we find with no record.
+	Unknown Requester = "Unknown"
+
+	repositoryPrefix = "Repository/"
+)
+
+// Repository gives the name of a requester that is a Repository, and otherwise "".
+func (h Requester) Repository() string {
+	if name, is := strings.CutPrefix(string(h), repositoryPrefix); is {
+		return name
+	}
+	return ""
+}
+
+// In gives the requester's Repository, or nil if it is none or is gone.
+func (h Requester) In(snapshot plan.Snapshot) *plan.Repository {
+	if i := slices.IndexFunc(snapshot.Repositories, func(r *plan.Repository) bool { return r.Name == h.Repository() }); i >= 0 {
+		return snapshot.Repositories[i]
+	}
+	return nil
+}
+
+func (h Requester) describe() string {
+	switch h {
+	case TheNamespace:
+		return "the Namespace"
+	case Unknown:
+		return "the Repository or Namespace"
+	default:
+		return "Repository " + message.Quote(h.Repository())
+	}
+}
+
+// Desired is what one hub namespace asks of one spoke.
+type Desired struct {
+	Snapshot plan.Snapshot
+	Spoke    string
+	// Requesters have asked for some spoke, or have tried to.
+	Requesters []Requester
+	// Explicit is false when only the fleet asks, which speaks for namespaces that never run anything too.
+	Explicit bool
+	// Warnings are about the requesters' annotations.
+	Warnings []message.Message
+
+	// asking are the policies that ask, for whichever spokes. Current are those that ask for this one.
+	asking  []policy.Policy
+	current map[Requester]policy.Policy
+	// doubts say of a requester that may have meant to ask why that cannot be told.
+	doubts map[Requester]message.Message
+}
+
+// DesiredOf reads a namespace's policies.
+func DesiredOf(snapshot plan.Snapshot, spoke string) Desired {
+	d := Desired{Snapshot: snapshot, Spoke: spoke, current: map[Requester]policy.Policy{}, doubts: map[Requester]message.Message{}}
+	shared := snapshot.PolicyFor("")
+	d.add(TheNamespace, shared)
+	for _, repo := range snapshot.Repositories {
+		// One that lists nothing adds nothing to what its namespace asks for.
+		if layer := repo.Layer; layer.Provision || len(layer.Secrets)+len(layer.ConfigMaps)+len(layer.Warnings) > 0 {
+			d.add(Requester(repositoryPrefix+repo.Name), append(policy.Policy{layer}, shared...))
+		}
+	}
+	return d
+}
+
+func (d *Desired) add(requester Requester, layers policy.Policy) {
+	asks := slices.ContainsFunc(layers, func(l policy.Layer) bool { return l.Provision })
+	doubt, doubtful := mistyped(layers, asks)
+	if !asks && !doubtful {
+		return
+	}
+	d.Requesters = append(d.Requesters, requester)
+	d.Explicit = d.Explicit || layers[0].Provision
+	d.Warnings = append(d.Warnings, layers[0].Warnings...)
+	if asks {
+		d.asking = append(d.asking, layers)
+	}
+	if _, barred := layers.BarsCluster(d.Spoke); asks && !barred {
+		d.current[requester] = layers
+	} else if doubtful {
+		d.doubts[requester] = doubt
+	}
+}
+
+// mistyped finds a slip that reads like a request to remove.
+func mistyped(layers policy.Policy, asks bool) (message.Message, bool) {
+	for _, layer := range layers {
+		if doubt, doubtful := layer.Doubts[syncer.AnnotationProvision]; doubtful {
+			return doubt, true
+		}
+		// A list that cannot be read matches no spoke.
+		if doubt := layer.Doubts[syncer.AnnotationClusters]; asks && doubt.Reason == syncer.ReasonInvalidAnnotation {
+			return doubt, true
+		}
+	}
+	return message.Message{}, false
+}
+
+// Current gives, in order, the requesters that ask for this spoke.
+func (d Desired) Current() []Requester { return slices.Sorted(maps.Keys(d.current)) }
+
+// Wanted reports whether anyone asks for this spoke, or may have meant to.
+func (d Desired) Wanted() bool { return len(d.current)+len(d.doubts) > 0 }
+
+// Stranded reports whether someone asks by annotation, and no LocalQueue leads to a spoke that they permit.
+func (d Desired) Stranded(t Tenant) bool {
+	for _, spokes := range t.Spokes {
+		for _, spoke := range spokes {
+			if slices.ContainsFunc(d.asking, func(p policy.Policy) bool { _, barred := p.BarsCluster(spoke); return !barred }) {
+				return false
+			}
+		}
+	}
+	return d.Explicit && t.Namespace != nil
+}
+
+// Unserved is the desired on a spoke to which none of the namespace's runs can go.
+func (d Desired) Unserved() Desired {
+	d.current = nil
+	return d
+}
+
+// Reserved reports whether a namespace belongs to the cluster itself. Own are ours and Kueue's.
+func Reserved(namespace string, own ...string) bool {
+	// Kueue's namespace on a spoke need not be the one that it has on the hub.
+	return slices.Contains(own, namespace) || slices.Contains([]string{metav1.NamespaceDefault, "openshift", "kueue-system"}, namespace) ||
+		strings.HasPrefix(namespace, "kube-") || strings.HasPrefix(namespace, "openshift-")
+}

@@ -1,0 +1,197 @@
+package provision
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// ObservedNamespace is a tenant's namespace on one spoke.
+type ObservedNamespace struct {
+	// HubName is the value of the hub label on our objects.
+	HubName string
+	Name    string
+	// Namespace is nil if the spoke lacks it.
+	Namespace *object.Object
+	// Resources has every LocalQueue, and of the other kinds those that have our hub label.
+	Resources []*object.Object
+}
+
+// Verb is what a Step does. The audit log uses the same words.
+type Verb string
+
+// The verbs.
+const (
+	Create   Verb = "create"
+	Update   Verb = "update"
+	Recreate Verb = "recreate"
+	Withdraw Verb = "withdraw"
+)
+
+// Step is one change to a spoke. Old is nil for Create, and New for Withdraw.
+type Step struct {
+	Verb     Verb
+	Old, New *object.Object
+}
+
+// Target is the resource that the step is about.
+func (s Step) Target() *object.Object {
+	if s.New != nil {
+		return s.New
+	}
+	return s.Old
+}
+
+// Ours reports whether we made the namespace.
+func (s ObservedNamespace) Ours() bool { return s.Namespace.ProvisionedBy(s.HubName) }
+
+// Get finds a resource, whoever made it.
+func (s ObservedNamespace) Get(kind object.Kind, name string) *object.Object {
+	if i := slices.IndexFunc(s.Resources, func(f *object.Object) bool { return f.Kind == kind && f.Name == name }); i >= 0 {
+		return s.Resources[i]
+	}
+	return nil
+}
+
+// Made gives the resources of those kinds that we made, and that are not being deleted.
+func (s ObservedNamespace) Made(kinds ...object.Kind) []*object.Object {
+	return slices.DeleteFunc(slices.Clone(s.Resources), func(f *object.Object) bool {
+		return !f.ProvisionedBy(s.HubName) || f.DeletionTimestamp != nil || !slices.Contains(kinds, f.Kind)
+	})
+}
+
+// claimRecords are the resources that record the claims: the namespace if we made it, since
+// a tenant cannot edit that, and otherwise our LocalQueues.
+func (s ObservedNamespace) claimRecords() []*object.Object {
+	if s.Ours() {
+		return []*object.Object{s.Namespace}
+	}
+	return s.Made(object.LocalQueue)
+}
+
+// Claims reads the record. There is none where we made neither the namespace nor a LocalQueue.
+func (s ObservedNamespace) Claims() (claims Claims, recorded bool) {
+	for _, record := range s.claimRecords() {
+		stored := ParseClaims(record.Annotations[syncer.AnnotationClaims])
+		if !recorded {
+			claims, recorded = Claims{Requesters: map[Requester]Claim{}, Queues: stored.Queues}, true
+		}
+		// They differ if we were stopped between two writes. The reading that keeps things longest holds.
+		for requester, claim := range stored.Requesters {
+			if seen, twice := claims.Requesters[requester]; !twice || claim.Left.IsZero() || !seen.Left.IsZero() && claim.Left.After(seen.Left) {
+				claims.Requesters[requester] = claim
+			}
+		}
+	}
+	return claims, recorded
+}
+
+// Record gives the steps that store the claims.
+func (s ObservedNamespace) Record(claims Claims) []Step {
+	var steps []Step
+	text := claims.String()
+	for _, record := range s.claimRecords() {
+		if record.Annotations[syncer.AnnotationClaims] != text {
+			next := record.Editable()
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, syncer.AnnotationClaims, text)
+			steps = append(steps, Step{Update, record, next})
+		}
+	}
+	return steps
+}
+
+// made gives a new resource, with none of the source's labels or annotations: some
+// controller on the spoke may act on one.
+func (s ObservedNamespace) made(kind object.Kind, name string, spec *object.Spec, claims Claims) *object.Object {
+	f := &object.Object{Kind: kind, Spec: spec}
+	f.Name, f.Labels = name, map[string]string{syncer.LabelHub: s.HubName, syncer.LabelProvisioned: "true"}
+	if kind != object.Namespace {
+		f.Namespace = s.Name
+	}
+	if kind == object.Namespace || kind == object.LocalQueue && !s.Ours() {
+		f.Annotations = map[string]string{syncer.AnnotationClaims: claims.String()}
+	}
+	return f
+}
+
+// EnsureNamespace gives the step, if any, that makes the namespace, or has ours follow the
+// hub's labels of those keys. One that someone else made is left as it is.
+func (s ObservedNamespace) EnsureNamespace(source *object.Object, keys []string, claims Claims) []Step {
+	var next *object.Object
+	switch {
+	case s.Namespace == nil:
+		next = s.made(object.Namespace, s.Name, &object.Spec{}, claims)
+	case s.Ours():
+		next = s.Namespace.Editable()
+	default:
+		return nil
+	}
+	// Ours say who made it, and the API server sets the name's.
+	copyable := func(key string) bool {
+		return !strings.HasPrefix(key, syncer.GroupName+"/") && key != "kubernetes.io/metadata.name"
+	}
+	for key := range strings.SplitSeq(next.Annotations[syncer.AnnotationCopiedLabels], ",") {
+		if copyable(key) {
+			delete(next.Labels, key)
+		}
+	}
+	delete(next.Annotations, syncer.AnnotationCopiedLabels)
+	var copied []string
+	for _, key := range keys {
+		if value, set := source.Labels[key]; set && copyable(key) {
+			next.Labels[key], copied = value, append(copied, key)
+		}
+	}
+	if len(copied) > 0 {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, syncer.AnnotationCopiedLabels, strings.Join(copied, ","))
+	}
+	switch {
+	case s.Namespace == nil:
+		return []Step{{Create, nil, next}}
+	case maps.Equal(next.Labels, s.Namespace.Labels) && maps.Equal(next.Annotations, s.Namespace.Annotations):
+		return nil
+	default:
+		return []Step{{Update, s.Namespace, next}}
+	}
+}
+
+// Follow gives the steps that make or repair a resource for each source. One of the
+// same name that someone else made is left as it is.
+func (s ObservedNamespace) Follow(sources []*object.Object, claims Claims) []Step {
+	var steps []Step
+	for _, source := range sources {
+		switch old := s.Get(source.Kind, source.Name); {
+		case old == nil:
+			steps = append(steps, Step{Create, nil, s.made(source.Kind, source.Name, source.Spec, claims)})
+		case !old.ProvisionedBy(s.HubName), old.DeletionTimestamp != nil, old.SameData(source):
+		case old.UpdatableTo(source):
+			next := old.Editable()
+			next.Spec = source.Spec
+			steps = append(steps, Step{Update, old, next})
+		default:
+			steps = append(steps, Step{Recreate, old, s.made(source.Kind, source.Name, source.Spec, claims)})
+		}
+	}
+	return steps
+}
+
+// Surplus gives the resources of those kinds that we made, and that have no source.
+func (s ObservedNamespace) Surplus(sources []*object.Object, kinds ...object.Kind) []*object.Object {
+	return slices.DeleteFunc(s.Made(kinds...), func(f *object.Object) bool {
+		return slices.ContainsFunc(sources, func(source *object.Object) bool { return source.Kind == f.Kind && source.Name == f.Name })
+	})
+}
+
+// Withdrawals gives the steps that delete the resources.
+func Withdrawals(resources ...*object.Object) []Step {
+	var steps []Step
+	for _, f := range resources {
+		steps = append(steps, Step{Withdraw, f, nil})
+	}
+	return steps
+}

@@ -1,0 +1,108 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/pkg/logging"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/events"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/copy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/tenant"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/connect"
+)
+
+// runSpoke serves one spoke until the context ends. Its components share nothing with
+// another spoke's but the hub's caches. Each subscribes to the changes that concern it.
+func (r *Reconciler) runSpoke(ctx context.Context, a access) {
+	logger := logging.FromContext(ctx).With("spoke", a.cluster.Name)
+	ctx = logging.WithLogger(ctx, logger)
+	logger.Info("Leading a spoke")
+	defer logger.Info("No longer leading a spoke")
+
+	recorder := events.NewRecorder(r.hub.Kube.CoreV1(), a.cluster.Name)
+	status := &monitor{hub: r.hub, cluster: a.cluster, problem: a.problem}
+	var client *spoke.Client
+	if a.problem.IsZero() {
+		var err error
+		client, err = connect.Open(r.hub.Client, &a.cluster, a.kubeconfig)
+		status.problem = message.Of(err)
+	}
+	if client == nil {
+		routine.All(ctx, recorder.Run, status.run, func(ctx context.Context) {
+			pipelinerun.RunStranded(ctx, r.hub, a.cluster.Name, recorder, status.problem)
+		})
+		return
+	}
+	defer client.Close()
+	status.credentialsEnd, _ = expiry.OfConfig(client.Config)
+
+	s := spoke.NewCache(client, r.hub.Name)
+	copier, gate, preSteps := copy.New(r.hub, s), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
+	runs := pipelinerun.New(r.hub, s, copier, gate, recorder, gate.Answer, preSteps.Answer)
+	status.spoke, status.copier, status.runs = s, copier, runs
+	routine.All(ctx,
+		s.Run,
+		copier.Run,
+		gate.Run,
+		preSteps.Run,
+		runs.Run,
+		tenant.New(r.tenants, s, copier, recorder).Run,
+		recorder.Run,
+		status.run,
+	)
+}
+
+// runHub does the work that belongs to no spoke.
+func (r *Reconciler) runHub(ctx context.Context) {
+	recorder := events.NewRecorder(r.hub.Kube.CoreV1(), "")
+	routine.All(ctx, recorder.Run, r.deleteSpentLeases,
+		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub) },
+		func(ctx context.Context) { r.reportSettings(ctx, recorder) })
+}
+
+func (r *Reconciler) deleteSpentLeases(ctx context.Context) {
+	for routine.Sleep(ctx, hub.SelectionTerm) {
+		if err := r.hub.DeleteSpentLeases(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			logging.FromContext(ctx).Infow("Cannot delete the hold's spent Leases", "error", err)
+		}
+	}
+}
+
+// reportSettings answers each edit of config-syncer with an event on it.
+func (r *Reconciler) reportSettings(ctx context.Context, recorder *events.Recorder) {
+	edits := queue.New[struct{}]("settings", "")
+	r.hub.Subscribe(ctx, func(change hub.Change) {
+		if change.All {
+			edits.Add(struct{}{})
+		}
+	})
+	edits.Add(struct{}{})
+	var tracker events.Tracker
+	edits.Run(ctx, 1, func(context.Context, struct{}) queue.Result {
+		if config, err := r.hub.SettingsProblem(); config != nil {
+			fresh, _ := tracker.Update([]events.Event{{
+				About: corev1.ObjectReference{
+					APIVersion: "v1", Kind: string(object.ConfigMap), Namespace: config.Namespace, Name: config.Name,
+					UID: config.UID, ResourceVersion: config.ResourceVersion,
+				},
+				Warning: err != nil, Message: cmp.Or(message.Of(err), message.New(syncer.ReasonSettingsApplied, "These settings are in force.")),
+			}}, true, time.Now())
+			recorder.Record(config.ResourceVersion, fresh...)
+		}
+		return queue.Result{}
+	})
+}

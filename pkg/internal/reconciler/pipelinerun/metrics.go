@@ -1,0 +1,52 @@
+package pipelinerun
+
+import (
+	"context"
+	"time"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
+)
+
+func (r *Reconciler) recordMetrics(ctx context.Context, s *runstatus.RunStatus, state *runState) {
+	now := s.State()
+	state.waiting.Store(now != nil && now.Signal == delivery.Wait)
+	if now == nil || s.Run == nil {
+		return
+	}
+	if state.began.IsZero() {
+		state.began = s.Now
+	}
+	if now.Reason == syncer.ReasonDelivered && !state.served {
+		state.served = true
+		// A twin that is much older than our first pass was served before a restart, or waited for one.
+		if twin := s.OnSpoke.Twin; twin == nil || state.began.Sub(twin.Created) < time.Minute {
+			metrics.Spoke(s.Spoke).Delivered(ctx, s.Now.Sub(state.began))
+		}
+	}
+	// A transient state counts only once it has lasted long enough for an event.
+	if !transient(now) {
+		state.reach(s.Spoke, now.Reason)
+	}
+}
+
+func (state *runState) reach(spoke string, reason syncer.Reason) {
+	if state.reached != reason {
+		state.reached = reason
+		metrics.Spoke(spoke).Reached(context.Background(), reason)
+	}
+}
+
+// Waiting counts the runs that wait for something that blocks them.
+func (r *Reconciler) Waiting() (count int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, state := range r.states {
+		if state.waiting.Load() {
+			count++
+		}
+	}
+	return count
+}

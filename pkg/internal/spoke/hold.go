@@ -1,0 +1,79 @@
+package spoke
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+)
+
+// RefusedPrefix starts the message of a check that is Ready only so that its twin can be
+// cancelled. Being on the spoke's Workload, that intent outlasts a restart.
+const RefusedPrefix = "Refused: "
+
+const maxCheckMessage = 4096
+
+// Hold is how our AdmissionChecks stand on one spoke Workload.
+type Hold struct {
+	// Reserved is true while the Workload has quota. Of those, it is Waiting while
+	// one of our checks is pending, and Released once all are ready.
+	Reserved, Waiting, Released bool
+	// Refused is true if it was released only to be cancelled.
+	Refused bool
+	// Since and Text are those of the pending check.
+	Since time.Time
+	Text  string
+}
+
+// HoldOn reads a Workload, which may be nil.
+func (s *Cache) HoldOn(w *Workload) Hold {
+	if w == nil || !w.Reserved {
+		return Hold{}
+	}
+	hold := Hold{Reserved: true}
+	for _, state := range w.Checks {
+		switch {
+		case !s.answers(state):
+		case state.State == kueue.CheckStatePending:
+			hold.Waiting, hold.Since, hold.Text = true, state.LastTransitionTime.Time, state.Message
+		case state.State == kueue.CheckStateReady:
+			hold.Released = true
+			hold.Refused = hold.Refused || strings.HasPrefix(state.Message, RefusedPrefix)
+		}
+	}
+	hold.Released = hold.Released && !hold.Waiting
+	return hold
+}
+
+func (s *Cache) answers(state kueue.AdmissionCheckState) bool {
+	return s.Checks.Get("", string(state.Name)) != nil
+}
+
+// SetHold gives our pending checks on that version of a Workload a state and a message, unless they have them.
+func (s *Cache) SetHold(ctx context.Context, w *Workload, state kueue.CheckState, text string) error {
+	text = message.Shorten(text, maxCheckMessage)
+	if state == kueue.CheckStatePending && text == s.HoldOn(w).Text {
+		return nil
+	}
+	var status struct {
+		Checks []kueue.AdmissionCheckState `json:"admissionChecks"`
+	}
+	for _, check := range w.Checks {
+		if s.answers(check) && check.State == kueue.CheckStatePending {
+			if state != check.State {
+				check.LastTransitionTime = metav1.Now()
+			}
+			check.State, check.Message = state, text
+		}
+		status.Checks = append(status.Checks, check)
+	}
+	patched, err := apply(ctx, s.Kueue.Workloads(w.Namespace).Patch, w.Name, statusPatch(w.Version, &status))
+	if err == nil {
+		s.Workloads.Assume(patched)
+	}
+	return ClassifyError(s.Name, "patch", "workloads/status", w.Namespace, err)
+}

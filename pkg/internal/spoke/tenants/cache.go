@@ -1,0 +1,128 @@
+// Package tenants watches and writes what provisioning keeps on a spoke, apart from copies.
+package tenants
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+)
+
+// Cache needs the optional role and seven watches, so a spoke gets one only when it must.
+type Cache struct {
+	spoke         *spoke.Cache
+	resources     map[object.Kind]*informer.Informer[informer.Object, object.Object]
+	clusterQueues *informer.Informer[*kueue.ClusterQueue, string]
+}
+
+var provisionedKinds = object.Kinds(object.Container, object.Guard, object.Grant, object.Queue)
+
+func provisionedBy(hubName string) string {
+	return syncer.LabelHub + "=" + hubName + "," + syncer.LabelProvisioned
+}
+
+// NewCache makes a Cache, which knows nothing until Run is called. Changed is told
+// the namespace of each change, or "" if it concerns all. It must not block.
+func NewCache(s *spoke.Cache, changed func(namespace string)) *Cache {
+	t := &Cache{spoke: s, resources: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
+	for _, kind := range provisionedKinds {
+		source := s.Objects.Source(kind, "")
+		// The spoke's own namespaces and LocalQueues serve too, so of those we watch all.
+		if use := kind.Traits().Use; use == object.Guard || use == object.Grant {
+			source = source.Labelled(provisionedBy(s.HubName))
+		}
+		t.resources[kind] = informer.New(informer.Options[informer.Object, object.Object]{
+			Source: source,
+			Trim:   t.trim,
+			Changed: func(key types.NamespacedName, before, after *object.Object) {
+				if !sameButForStatus(before, after) {
+					changed(cmp.Or(key.Namespace, key.Name))
+				}
+			},
+			StateChanged: func() { changed("") },
+		})
+	}
+	t.clusterQueues = informer.New(informer.Options[*kueue.ClusterQueue, string]{
+		Source:       informer.From(s.Kueue.ClusterQueues()),
+		Trim:         selectorOf,
+		Changed:      informer.OnDifference(func(types.NamespacedName, *string, *string) { changed("") }),
+		StateChanged: func() { changed("") },
+	})
+	return t
+}
+
+func (t *Cache) trim(o informer.Object) *object.Object {
+	f := object.From(o)
+	if !f.ProvisionedBy(t.spoke.HubName) {
+		f.Annotations, f.OwnerReferences = nil, nil
+	}
+	return f
+}
+
+// sameButForStatus spares a pass for each run, since each changes the status of its LocalQueue and quota.
+func sameButForStatus(a, b *object.Object) bool {
+	return a != nil && b != nil && a.UID == b.UID && a.DeletionTimestamp.Equal(b.DeletionTimestamp) && a.SameData(b) &&
+		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+}
+
+// selectorOf gives a ClusterQueue's namespaceSelector as text. An absent one selects nothing.
+func selectorOf(queue *kueue.ClusterQueue) *string {
+	selector, err := metav1.LabelSelectorAsSelector(queue.Spec.NamespaceSelector)
+	if err != nil || queue.Spec.NamespaceSelector == nil {
+		return new("!" + corev1.LabelMetadataName)
+	}
+	return new(selector.String())
+}
+
+// Run watches the spoke until the context ends.
+func (t *Cache) Run(ctx context.Context) {
+	parts := []func(context.Context){t.clusterQueues.Run}
+	for _, resources := range t.resources {
+		parts = append(parts, resources.Run)
+	}
+	routine.All(ctx, parts...)
+}
+
+// Observe gives a namespace as the caches have it, or a message.Message if that is not known.
+func (t *Cache) Observe(namespace string) (provision.ObservedNamespace, error) {
+	observed := provision.ObservedNamespace{HubName: t.spoke.HubName, Name: namespace}
+	for _, kind := range provisionedKinds {
+		if err := t.resources[kind].Err(); err != nil {
+			return observed, classify(t.spoke.Name, "watch", kind.Resource(), "", err)
+		}
+		resources := t.resources[kind].List(namespace)
+		slices.SortFunc(resources, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
+		observed.Resources = append(observed.Resources, resources...)
+	}
+	observed.Namespace = t.resources[object.Namespace].Get("", namespace)
+	return observed, classify(t.spoke.Name, "watch", "clusterqueues", "", t.clusterQueues.Err())
+}
+
+// Has reports whether the caches hold anything of ours in a namespace, whether or not they can be trusted.
+func (t *Cache) Has(namespace string) bool {
+	ours := func(f *object.Object) bool { return f.ProvisionedBy(t.spoke.HubName) }
+	return ours(t.resources[object.Namespace].Get("", namespace)) || slices.ContainsFunc(t.resources[object.LocalQueue].List(namespace), ours)
+}
+
+// Admits reports whether the spoke has a ClusterQueue, and whether that takes runs from a namespace.
+func (t *Cache) Admits(clusterQueue string, namespace *object.Object) (exists, selects bool) {
+	text := t.clusterQueues.Get("", clusterQueue)
+	if text == nil {
+		return false, false
+	}
+	selector, err := labels.Parse(*text)
+	return true, err == nil && selector.Matches(labels.Set(namespace.Labels))
+}
