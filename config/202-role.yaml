@@ -1,4 +1,4 @@
-# Leases elect the leaders, and record which nominee gets a held run's copies.
+# Leases elect the leaders, and record which candidate spoke gets a held run's copies.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

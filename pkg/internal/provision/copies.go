@@ -17,7 +17,7 @@ func (d Desired) Plan() *plan.Plan {
 	return plan.ForTenant(d.Snapshot, policies, d.Spoke)
 }
 
-// Plan adds to the desired's plan the copies on the spoke that a leaving requester may
+// Plan adds to the plan the copies on the spoke that a leaving requester may
 // have listed. Those stay as they are and follow no rotation. `deny` and `clusters`
 // take permission away, and have no grace period.
 func (c Claims) Plan(d Desired, copies []object.ID) *plan.Plan {

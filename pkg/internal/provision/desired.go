@@ -136,7 +136,7 @@ func (d Desired) Stranded(t Tenant) bool {
 	return d.Explicit && t.Namespace != nil
 }
 
-// Unserved is the desired on a spoke to which none of the namespace's runs can go.
+// Unserved is what is desired of a spoke to which none of the namespace's runs can go.
 func (d Desired) Unserved() Desired {
 	d.current = nil
 	return d

@@ -19,7 +19,7 @@ type Tenant struct {
 	Namespace *object.Object
 	// Resources are in the order of the table of kinds. Of RoleBindings it has only those whose ClusterRole the settings name.
 	Resources []*object.Object
-	// Spokes gives, for the name of each object.LocalQueue, where MultiKueue may send its runs.
+	// Spokes gives, for the name of each LocalQueue, where MultiKueue may send its runs.
 	Spokes map[string][]string
 	Basis  Basis
 }

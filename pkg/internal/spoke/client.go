@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
@@ -25,6 +26,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/objects"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -71,6 +73,18 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 	c.Kueue, errs[3] = kueueclient.NewForConfigAndClient(config, c.HTTP)
 	return c, errors.Join(errs[:]...)
 }
+
+// Disconnected makes the Client of a spoke that has no usable kubeconfig. It sends
+// nothing, and every request fails with the cause, so such a spoke needs no code of its own.
+func Disconnected(name string, cause message.Message) *Client {
+	client, err := NewClient(name, &rest.Config{Transport: failing{cause}})
+	utilruntime.Must(err) // Only credentials and addresses can be wrong.
+	return client
+}
+
+type failing struct{ cause error }
+
+func (t failing) RoundTrip(*http.Request) (*http.Response, error) { return nil, t.cause }
 
 // MissingRights gives those of the rights that the kubeconfig's identity lacks.
 func (c *Client) MissingRights(ctx context.Context, needed []rbac.Right) ([]rbac.Right, error) {

@@ -39,6 +39,8 @@ func ClassifyError(spoke, verb, resource, namespace string, err error) error {
 	var status *apierrors.StatusError
 	var certificate *tls.CertificateVerificationError
 	switch {
+	case !message.Of(err).IsZero():
+		return message.Of(err)
 	case errors.Is(err, informer.ErrSyncing):
 		return says(syncer.ReasonSpokeSyncing, "is being read for the first time, or again. This passes.")
 	case errors.As(err, &certificate):

@@ -6,6 +6,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/connect"
 )
 
@@ -34,4 +35,16 @@ func (r *Reconciler) access(cluster *hub.Cluster, current *spokeRunner) access {
 	a.kubeconfig, err = connect.Kubeconfig(r.life, r.hub.Client, cluster)
 	a.problem = message.Of(err)
 	return a
+}
+
+// connect makes no request.
+func (a access) connect(h *hub.Client) *spoke.Client {
+	if !a.problem.IsZero() {
+		return spoke.Disconnected(a.cluster.Name, a.problem)
+	}
+	client, err := connect.Open(h, &a.cluster, a.kubeconfig)
+	if err != nil {
+		return spoke.Disconnected(a.cluster.Name, message.Of(err))
+	}
+	return client
 }

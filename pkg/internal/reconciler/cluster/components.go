@@ -10,7 +10,6 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/events"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
@@ -22,7 +21,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/tenant"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/connect"
 )
 
 // runSpoke serves one spoke until the context ends. Its components share nothing with
@@ -33,27 +31,12 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	logger.Info("Leading a spoke")
 	defer logger.Info("No longer leading a spoke")
 
-	recorder := events.NewRecorder(r.hub.Kube.CoreV1(), a.cluster.Name)
-	status := &monitor{hub: r.hub, cluster: a.cluster, problem: a.problem}
-	var client *spoke.Client
-	if a.problem.IsZero() {
-		var err error
-		client, err = connect.Open(r.hub.Client, &a.cluster, a.kubeconfig)
-		status.problem = message.Of(err)
-	}
-	if client == nil {
-		routine.All(ctx, recorder.Run, status.run, func(ctx context.Context) {
-			pipelinerun.RunStranded(ctx, r.hub, a.cluster.Name, recorder, status.problem)
-		})
-		return
-	}
+	client := a.connect(r.hub.Client)
 	defer client.Close()
-	status.credentialsEnd, _ = expiry.OfConfig(client.Config)
-
-	s := spoke.NewCache(client, r.hub.Name)
+	s, recorder := spoke.NewCache(client, r.hub.Name), events.NewRecorder(r.hub.Kube.CoreV1(), client.Name)
 	copier, gate, preSteps := copy.New(r.hub, s), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
 	runs := pipelinerun.New(r.hub, s, copier, gate, recorder, gate.Answer, preSteps.Answer)
-	status.spoke, status.copier, status.runs = s, copier, runs
+	status := &monitor{hub: r.hub, cluster: a.cluster, spoke: s, copier: copier, runs: runs}
 	routine.All(ctx,
 		s.Run,
 		copier.Run,

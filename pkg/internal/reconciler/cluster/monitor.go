@@ -13,6 +13,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
@@ -37,17 +38,16 @@ type monitor struct {
 	hub            *hub.Cache
 	cluster        hub.Cluster
 	credentialsEnd time.Time
-	// With a problem there is no client, and the three below are nil.
-	problem message.Message
-	spoke   *spoke.Cache
-	copier  *copy.Reconciler
-	runs    *pipelinerun.Reconciler
+	spoke          *spoke.Cache
+	copier         *copy.Reconciler
+	runs           *pipelinerun.Reconciler
 
 	missing  []string
 	reviewed time.Time
 }
 
 func (m *monitor) run(ctx context.Context) {
+	m.credentialsEnd, _ = expiry.OfConfig(m.spoke.Config)
 	metrics.Spoke(m.cluster.Name).Observe(ctx, m.read)
 	logger := logging.FromContext(ctx)
 	var written v1alpha1.SpokeStatus
@@ -76,19 +76,14 @@ func (m *monitor) run(ctx context.Context) {
 }
 
 func (m *monitor) read() metrics.Reading {
-	reading := metrics.Reading{KubeconfigExpiry: m.credentialsEnd, Runs: m.hub.RunsOn(m.cluster.Name)}
-	if reading.Waiting = reading.Runs; m.spoke != nil {
-		reading.Reachable, reading.Copies = m.spoke.ReadyToDeliver() == nil, m.spoke.CopyCount()
-		reading.Waiting, reading.Expiries = m.runs.Waiting(), m.copier.Expiries()
+	return metrics.Reading{
+		Reachable: m.spoke.ReadyToDeliver() == nil, Runs: m.hub.RunsOn(m.cluster.Name), Waiting: m.runs.Waiting(),
+		Copies: m.spoke.CopyCount(), KubeconfigExpiry: m.credentialsEnd, Expiries: m.copier.Expiries(),
 	}
-	return reading
 }
 
 // reviewRights asks once, and again only while there is a sign that something is missing.
 func (m *monitor) reviewRights(ctx context.Context) {
-	if m.spoke == nil {
-		return
-	}
 	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.failures(), func(n message.Message) bool { return n.Reason == syncer.ReasonSpokeForbidden })
 	reason := message.Of(m.spoke.ReadyToDeliver()).Reason
 	due := m.reviewed.IsZero() || suspect && time.Since(m.reviewed) >= rightsPeriod
@@ -111,9 +106,6 @@ func (m *monitor) failures() []message.Message {
 }
 
 func (m *monitor) health() health {
-	if m.spoke == nil {
-		return health{unavailable: m.problem}
-	}
 	_, settingsErr := m.hub.SettingsProblem()
 	h := health{unavailable: cmp.Or(message.Of(m.hub.ReadyToPlan()), message.Of(m.spoke.ReadyToDeliver())), degraded: message.Of(settingsErr)}
 	if len(m.missing) > 0 {
@@ -132,9 +124,7 @@ func (m *monitor) status(h health) v1alpha1.SpokeStatus {
 		Conditions: h.conditions(), MissingRights: m.missing, Runs: int32(m.hub.RunsOn(m.cluster.Name)), //nolint:gosec // No hub holds 2³¹ runs.
 		RelatedObjects: []v1alpha1.ObjectReference{{Group: kueue.GroupVersion.Group, Resource: "multikueueclusters", Name: m.cluster.Name}},
 	}
-	if m.spoke != nil {
-		status.Copies = int32(m.spoke.CopyCount()) //nolint:gosec // Likewise.
-	}
+	status.Copies = int32(m.spoke.CopyCount()) //nolint:gosec // Likewise.
 	if m.cluster.Secret != "" {
 		status.RelatedObjects = append(status.RelatedObjects, v1alpha1.ObjectReference{Resource: "secrets", Namespace: m.hub.KueueNamespace, Name: m.cluster.Secret})
 	}

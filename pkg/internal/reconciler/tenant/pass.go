@@ -27,7 +27,7 @@ type pass struct {
 	namespace string
 	now       time.Time
 
-	// asked is what the annotations say. Desired is the same, less the current if none of their runs can come here.
+	// asked is what the annotations say. Desired is the same, less those who ask if none of their runs can come here.
 	asked, desired provision.Desired
 	tenant         provision.Tenant
 	queues         []*object.Object

@@ -86,7 +86,7 @@ func (p *pass) restore() provision.Claims {
 	return provision.Claims{}
 }
 
-// confirm gives the desired as the hub itself has it now. A cache may be behind, and nothing is removed on its word alone.
+// confirm gives what is desired as the hub itself has it now. A cache may be behind, and nothing is removed on its word alone.
 func (p *pass) confirm(ctx context.Context) (provision.Desired, provision.Basis, error) {
 	// The edit that cannot be read may be the one that was to prevent this.
 	if err := p.hub.SettingsErr(); err != nil {
