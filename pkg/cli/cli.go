@@ -45,7 +45,7 @@ type invocation struct {
 
 // Run carries out one command line, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	s := &invocation{format: formatText}
+	s := &invocation{format: formatText, code: exitOK}
 	root := &cobra.Command{
 		Use:           "kubectl-syncer",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl syncer"},
@@ -82,8 +82,6 @@ func (s *invocation) conclude(found tally) {
 		s.code = exitProblem
 	case found[finding.Unchecked] > 0:
 		s.code = exitUnchecked
-	default:
-		s.code = exitOK
 	}
 }
 

@@ -32,12 +32,12 @@ Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to che
 			if err != nil {
 				return err
 			}
-			found := tally{}
+			found, report := tally{}, doctorReport{Result: finding.OK, Findings: findings}
 			for _, f := range findings {
 				found[f.Severity]++
+				report.Result = finding.Worse(report.Result, f.Severity)
 			}
 			s.conclude(found)
-			report := doctorReport{Result: found.worst(), Findings: findings}
 			return s.format.write(command.OutOrStdout(), report, func(p *page) {
 				printDoctor(p, findings)
 				p.line("%s", found)

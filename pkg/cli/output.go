@@ -118,11 +118,3 @@ type tally map[finding.Severity]int
 func (t tally) String() string {
 	return fmt.Sprintf("Problems: %d. Warnings: %d. Unchecked: %d.", t[finding.Problem], t[finding.Warning], t[finding.Unchecked])
 }
-
-func (t tally) worst() finding.Severity {
-	worst := finding.OK
-	for severity := range t {
-		worst = finding.Worse(worst, severity)
-	}
-	return worst
-}

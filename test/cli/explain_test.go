@@ -158,7 +158,7 @@ func TestExplainNamesWhatKeepsASecretBack(t *testing.T) {
 	t.Parallel()
 	for _, tc := range []struct {
 		name, state, reason, fix string
-		make, mend               func(scene)
+		make, undo               func(scene)
 	}{
 		{"not permitted", "Absent", "NotAllowed", `set syncer.tekton.dev/allow-secrets: "push" on Repository "app"`, func(s scene) { s.repository("", "") }, scene.restore},
 		{"not on the hub", "Absent", "SourceMissing", "Create it in the run's namespace", func(s scene) {
@@ -184,7 +184,7 @@ func TestExplainNamesWhatKeepsASecretBack(t *testing.T) {
 			tc.make(s)
 			s.dispatch()
 			s.explain(allOf(names(finding{Severity: "Problem", Reason: tc.reason, Message: `Secret "push"`, Fix: tc.fix}), stands("push", tc.state), hasEvent(tc.reason)))
-			tc.mend(s)
+			tc.undo(s)
 			s.explain(allOf(healthy, stands("push", "Copied")))
 		})
 	}

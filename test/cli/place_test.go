@@ -54,7 +54,7 @@ func TestExplainFollowsARunFromQueueToEnd(t *testing.T) {
 	s.explain(allOf(at("Finished", "Succeeded"), names(finding{Severity: "Warning", Reason: "SourceMissing"})))
 }
 
-func TestExplainFindsTheNomineeThatHoldsTheCopies(t *testing.T) {
+func TestExplainFindsTheCandidateThatHoldsTheCopies(t *testing.T) {
 	t.Parallel()
 	s, ctx := newScene(t), t.Context()
 	fixture.Must(t, fleet.HoldQueue(ctx, s.Namespace))

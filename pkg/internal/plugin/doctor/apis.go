@@ -7,22 +7,17 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 )
 
-// api is a resource that a cluster has to serve.
-type api struct {
-	groupVersion, resource string
-	// older is the version that releases too old for us serve.
-	older   string
-	project string
-}
-
-var sharedAPIs = []api{
+// sharedAPIs are what every cluster has to serve. older is the version that releases too old for us serve.
+var sharedAPIs = []struct{ groupVersion, resource, older, project string }{
 	{"tekton.dev/v1", "pipelineruns", "tekton.dev/v1beta1", "Tekton Pipelines"},
 	{"tekton.dev/v1beta1", "customruns", "", "Tekton Pipelines"},
 	{"kueue.x-k8s.io/v1beta2", "workloads", "kueue.x-k8s.io/v1beta1", "Kueue (0.15 or later)"},
@@ -54,6 +49,17 @@ func getJSON(ctx context.Context, client rest.Interface, path string, into any) 
 	return json.Unmarshal(body, into)
 }
 
+// each calls a function with every object of a typed client's List, a page at a time.
+func each[L, T runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), f func(T)) error {
+	page := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	}
+	return pager.New(page).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		f(item.(T))
+		return nil
+	})
+}
+
 func checkAPIs(ctx context.Context, c *check, client rest.Interface) error {
 	for _, api := range sharedAPIs {
 		served, err := serves(ctx, client, api.groupVersion, api.resource)
@@ -65,9 +71,9 @@ func checkAPIs(ctx context.Context, c *check, client rest.Interface) error {
 		case err != nil:
 			return err
 		case old:
-			c.add(finding.Problem, finding.ReasonVersionTooOld, "The cluster serves "+api.resource+" in "+api.older+", but not in "+api.groupVersion+".", "Upgrade "+api.project+".")
+			c.problem(finding.ReasonVersionTooOld, "The cluster serves "+api.resource+" in "+api.older+", but not in "+api.groupVersion+".", "Upgrade "+api.project+".")
 		case !served:
-			c.add(finding.Problem, syncer.ReasonCRDMissing, "The cluster does not serve "+api.resource+" in "+api.groupVersion+".", "Install "+api.project+" there.")
+			c.problem(syncer.ReasonCRDMissing, "The cluster does not serve "+api.resource+" in "+api.groupVersion+".", "Install "+api.project+" there.")
 		}
 	}
 	return nil

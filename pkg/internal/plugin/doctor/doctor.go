@@ -33,12 +33,12 @@ type doctor struct {
 	// leading is true if a replica is known to be at work, so that the Spokes' status is fresh.
 	leading  bool
 	settings *settings.Settings
-	// settingsKnown is false while settings holds the defaults for want of better.
+	// settingsKnown is false while settings holds the defaults because they could not be read.
 	settingsKnown bool
 	clusters      []kueue.MultiKueueCluster
 	clustersKnown bool
-	// queues has, for each spoke, the hub's LocalQueues whose runs may go there.
-	queues map[string][]kueue.LocalQueue
+	// queues has, for each spoke, the hub's LocalQueues whose runs may go there, as namespace/name.
+	queues map[string][]string
 	// dispatching are the namespaces of those queues.
 	dispatching sets.Set[string]
 	// provisioned are the policies that ask for provisioning.
@@ -48,12 +48,9 @@ type doctor struct {
 // Check gives the hub's findings, then each spoke's. The spokes are checked side by side,
 // so one that hangs costs SpokeTimeout once.
 func Check(ctx context.Context, in *installation.Installation, options Options) ([]Finding, error) {
-	d := &doctor{Installation: in, Options: options, queues: map[string][]kueue.LocalQueue{}, dispatching: sets.New[string]()}
+	d := &doctor{Installation: in, Options: options, queues: map[string][]string{}, dispatching: sets.New[string]()}
 	var findings []Finding
-	for _, step := range []struct {
-		name    string
-		examine func(context.Context, *check) string
-	}{
+	for _, step := range []step{
 		{"version", d.hubVersion},
 		{"APIs", d.hubAPIs},
 		{"controller", d.controller},
@@ -65,7 +62,7 @@ func Check(ctx context.Context, in *installation.Installation, options Options) 
 		{"Namespaces", d.namespaces},
 		{"syncer-service", d.predecessor},
 	} {
-		findings = append(findings, run("", step.name, func(c *check) string { return step.examine(ctx, c) })...)
+		findings = append(findings, step.run(ctx, "")...)
 	}
 
 	for _, name := range d.Spokes {
@@ -84,8 +81,7 @@ func Check(ctx context.Context, in *installation.Installation, options Options) 
 	return append(findings, slices.Concat(ofSpokes...)...), ctx.Err()
 }
 
-func (d *doctor) clusterNames() []string {
-	var names []string
+func (d *doctor) clusterNames() (names []string) {
 	for i := range d.clusters {
 		names = append(names, d.clusters[i].Name)
 	}

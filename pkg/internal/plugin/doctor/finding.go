@@ -2,9 +2,9 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -27,22 +27,35 @@ type check struct {
 	findings    []Finding
 }
 
-// run gives what the function finds. The function's result is what to say if that is nothing.
-func run(spoke, name string, examine func(*check) string) []Finding {
-	c := &check{spoke: spoke, name: name}
-	if passed := examine(c); len(c.findings) == 0 && passed != "" {
+// step is one check. Its function's result is what to say if it finds nothing.
+type step struct {
+	name    string
+	examine func(context.Context, *check) string
+}
+
+func (s step) run(ctx context.Context, spoke string) []Finding {
+	c := &check{spoke: spoke, name: s.name}
+	if passed := s.examine(ctx, c); len(c.findings) == 0 && passed != "" {
 		c.add(finding.OK, "", passed, "")
 	}
 	return c.findings
 }
 
-func (c *check) add(severity finding.Severity, reason syncer.Reason, message, fix string) {
-	c.findings = append(c.findings, Finding{Spoke: c.spoke, Check: c.name, Finding: finding.Finding{Severity: severity, Reason: reason, Message: message, Fix: fix}})
+func (c *check) add(severity finding.Severity, reason syncer.Reason, text, fix string) {
+	f := finding.Finding{Severity: severity, Reason: reason, Message: text, Fix: fix}
+	c.findings = append(c.findings, Finding{Spoke: c.spoke, Check: c.name, Finding: f})
 }
 
-// addNote takes a Message of the controller's.
-func (c *check) addNote(severity finding.Severity, note message.Message) {
-	c.add(severity, note.Reason, note.Text, cmp.Or(note.Fix, "See this reason in docs/troubleshooting.md."))
+func (c *check) problem(reason syncer.Reason, text, fix string) {
+	c.add(finding.Problem, reason, text, fix)
+}
+func (c *check) warning(reason syncer.Reason, text, fix string) {
+	c.add(finding.Warning, reason, text, fix)
+}
+
+// addMessage takes a message of the controller's.
+func (c *check) addMessage(severity finding.Severity, m message.Message) {
+	c.add(severity, m.Reason, m.Text, cmp.Or(m.Fix, "See this reason in docs/troubleshooting.md."))
 }
 
 // failed reports whether a read of the hub failed, and if so says that the check was not made.
@@ -61,23 +74,19 @@ func (c *check) failed(err error, what string) bool {
 
 // refused reports whether a request to a spoke failed, and if so says why. The error is from spoke.ClassifyError.
 func (c *check) refused(err error) bool {
-	if note, ok := errors.AsType[message.Message](err); ok {
-		c.addNote(finding.Problem, note)
+	if m, ok := errors.AsType[message.Message](err); ok {
+		c.addMessage(finding.Problem, m)
 	} else if err != nil {
-		c.add(finding.Problem, syncer.ReasonSpokeError, "The spoke does not answer as a Kubernetes API server does.", "Check the server in its kubeconfig.")
+		c.problem(syncer.ReasonSpokeError, "The spoke does not answer as a Kubernetes API server does.", "Check the server in its kubeconfig.")
 	}
 	return err != nil
 }
 
 // some quotes a few names, and counts the rest.
 func some(names []string) string {
-	const most = 5
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, message.Quote(name))
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = message.Quote(name)
 	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
-	}
-	return strings.Join(quoted, ", ")
+	return message.Enumerate(quoted)
 }

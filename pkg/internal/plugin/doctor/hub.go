@@ -28,7 +28,7 @@ import (
 
 const (
 	installFix = "`ko apply -f config`"
-	// clockSkew allows for this machine's clock when a Lease is judged.
+	// clockSkew allows for this machine's clock when a Lease is read.
 	clockSkew = 30 * time.Second
 )
 
@@ -41,7 +41,7 @@ func (d *doctor) hubVersion(ctx context.Context, c *check) string {
 	have, haveErr := version.ParseGeneric(running)
 	want, wantErr := version.ParseGeneric(cmp.Or(set, install.MinKubernetes))
 	if known && haveErr == nil && wantErr == nil && have.LessThan(want) {
-		c.add(finding.Problem, finding.ReasonVersionTooOld, fmt.Sprintf("The hub runs Kubernetes %s, and the controller exits below %s.", running, want),
+		c.problem(finding.ReasonVersionTooOld, fmt.Sprintf("The hub runs Kubernetes %s, and the controller exits below %s.", running, want),
 			"Upgrade the hub, or lower KUBERNETES_MIN_VERSION in the controller's Deployment.")
 	}
 	return "Kubernetes " + running + "."
@@ -54,7 +54,7 @@ func (d *doctor) hubAPIs(ctx context.Context, c *check) string {
 	}
 	served, err := serves(ctx, client, syncerv1alpha1.SchemeGroupVersion.String(), "spokes")
 	if !c.failed(err, "list the hub's APIs") && !served {
-		c.add(finding.Warning, syncer.ReasonCRDMissing, "The hub has no CRD for Spokes, so the controller cannot report on them.", "Run `kubectl apply -f config/300-spoke.yaml`.")
+		c.warning(syncer.ReasonCRDMissing, "The hub has no CRD for Spokes, so the controller cannot report on them.", "Run `kubectl apply -f config/300-spoke.yaml`.")
 	}
 
 	var crd apiextensionsv1.CustomResourceDefinition
@@ -64,7 +64,7 @@ func (d *doctor) hubAPIs(ctx context.Context, c *check) string {
 	}
 	release := message.Quote(crd.Labels["pipeline.tekton.dev/release"])
 	if !slices.ContainsFunc(crd.Spec.Versions, hasManagedBy) {
-		c.add(finding.Problem, finding.ReasonVersionTooOld, "Tekton Pipelines "+release+" has no spec.managedBy, so the hub would run dispatched runs itself.", "Upgrade Tekton Pipelines on the hub.")
+		c.problem(finding.ReasonVersionTooOld, "Tekton Pipelines "+release+" has no spec.managedBy, so the hub would run dispatched runs itself.", "Upgrade Tekton Pipelines on the hub.")
 	}
 	return "Tekton Pipelines " + release + ", Kueue's v1beta2 and Spokes are served."
 }
@@ -81,14 +81,14 @@ func hasManagedBy(version apiextensionsv1.CustomResourceDefinitionVersion) bool 
 func (d *doctor) controller(ctx context.Context, c *check) string {
 	deployment := fmt.Sprintf("Deployment %q in namespace %q", install.DeploymentName, d.SystemNamespace)
 	if apierrors.IsNotFound(d.DeploymentErr) {
-		c.add(finding.Problem, finding.ReasonControllerMissing, "There is no "+deployment+".", "Install it with "+installFix+", or name its namespace with --syncer-namespace.")
+		c.problem(finding.ReasonControllerMissing, "There is no "+deployment+".", "Install it with "+installFix+", or name its namespace with --syncer-namespace.")
 		return ""
 	}
 	if c.failed(d.DeploymentErr, "get "+deployment) {
 		return ""
 	}
 	if isPredecessor(d.Deployment) {
-		c.add(finding.Problem, finding.ReasonControllerMissing, deployment+" still runs syncer-service.", "Replace it in place with "+installFix+".")
+		c.problem(finding.ReasonControllerMissing, deployment+" still runs syncer-service.", "Replace it in place with "+installFix+".")
 		return ""
 	}
 	leases, err := d.Kube.CoordinationV1().Leases(d.SystemNamespace).List(ctx, metav1.ListOptions{})
@@ -100,9 +100,9 @@ func (d *doctor) controller(ctx context.Context, c *check) string {
 	case slices.ContainsFunc(leases.Items, d.isHeld):
 		d.leading = true
 	case ptr.Deref(d.Deployment.Spec.Replicas, 1) == 0:
-		c.add(finding.Problem, finding.ReasonControllerDown, deployment+" is scaled to zero.", fmt.Sprintf("Run `%s scale deployment %s --replicas=1`.", kubectl, install.DeploymentName))
+		c.problem(finding.ReasonControllerDown, deployment+" is scaled to zero.", fmt.Sprintf("Run `%s scale deployment %s --replicas=1`.", kubectl, install.DeploymentName))
 	default:
-		c.add(finding.Problem, finding.ReasonControllerDown, fmt.Sprintf("No replica of %s is leading; %d are ready.", deployment, d.Deployment.Status.ReadyReplicas),
+		c.problem(finding.ReasonControllerDown, fmt.Sprintf("No replica of %s is leading; %d are ready.", deployment, d.Deployment.Status.ReadyReplicas),
 			fmt.Sprintf("See why with `%s describe pods` and `%s logs deployment/%s`.", kubectl, kubectl, install.DeploymentName))
 	}
 	return "A replica of " + deployment + " is leading."
@@ -110,8 +110,8 @@ func (d *doctor) controller(ctx context.Context, c *check) string {
 
 func (d *doctor) isHeld(lease coordinationv1.Lease) bool {
 	term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return strings.HasPrefix(lease.Name, install.Component+".") && ptr.Deref(lease.Spec.HolderIdentity, "") != "" &&
-		lease.Spec.RenewTime != nil && d.Now.Sub(lease.Spec.RenewTime.Time) < term+clockSkew
+	renewed := lease.Spec.RenewTime != nil && d.Now.Sub(lease.Spec.RenewTime.Time) < term+clockSkew
+	return renewed && strings.HasPrefix(lease.Name, install.Component+".") && ptr.Deref(lease.Spec.HolderIdentity, "") != ""
 }
 
 func (d *doctor) readSettings(ctx context.Context, c *check) string {
@@ -119,10 +119,10 @@ func (d *doctor) readSettings(ctx context.Context, c *check) string {
 	d.settings, err = d.Settings(ctx)
 	d.settingsKnown = err == nil
 	edit := fmt.Sprintf("`kubectl -n %s edit configmap %s`", d.SystemNamespace, syncer.SettingsConfigMap)
-	if note, wrong := errors.AsType[message.Message](err); wrong {
-		c.add(finding.Problem, note.Reason, note.String(), "Correct it with "+edit+". Until then the last good settings stay, and after a restart nothing is delivered.")
+	if m, wrong := errors.AsType[message.Message](err); wrong {
+		c.problem(m.Reason, m.String(), "Correct it with "+edit+". Until then the last good settings stay, and after a restart nothing is delivered.")
 	} else if !c.failed(err, "get ConfigMap "+syncer.SettingsConfigMap) && d.settings.ReportOnly {
-		c.add(finding.Warning, syncer.ReasonReportOnly, "report-only is on, so runs get git-auth and nothing else.", "Once the migration is done, turn it off with "+edit+".")
+		c.warning(syncer.ReasonReportOnly, "report-only is on, so runs get git-auth and nothing else.", "Once the migration is done, turn it off with "+edit+".")
 	}
 	return fmt.Sprintf("ConfigMap %q can be read.", syncer.SettingsConfigMap)
 }
@@ -137,7 +137,7 @@ func (d *doctor) hubRights(ctx context.Context, c *check) string {
 	needed := rbac.Hub(d.SystemNamespace)
 	missing, err := rbac.MissingFor(ctx, d.Kube, rbac.ServiceAccount(d.SystemNamespace, account), needed)
 	if !c.failed(err, "create SubjectAccessReviews") && len(missing) > 0 {
-		c.add(finding.Problem, finding.ReasonHubForbidden, fmt.Sprintf("ServiceAccount %q may not %s.", account, spellRights(missing)), "Restore its roles and bindings with "+installFix+".")
+		c.problem(finding.ReasonHubForbidden, fmt.Sprintf("ServiceAccount %q may not %s.", account, spellRights(missing)), "Restore its roles and bindings with "+installFix+".")
 	}
 	return fmt.Sprintf("ServiceAccount %q has all %d rights.", account, len(needed))
 }
@@ -147,7 +147,8 @@ func spellRights(missing []rbac.Right) string {
 	var parts, verbs []string
 	for i, right := range missing {
 		verbs = append(verbs, right.Verb)
-		if next := i + 1; next == len(missing) || missing[next].Target() != right.Target() || missing[next].Feature != right.Feature {
+		rest := missing[i+1:]
+		if len(rest) == 0 || rest[0].Target() != right.Target() || rest[0].Feature != right.Feature {
 			right.Verb, verbs = strings.Join(verbs, ", "), nil
 			parts = append(parts, fmt.Sprintf("%s (for %s)", right, right.Feature))
 		}
@@ -165,7 +166,7 @@ func (d *doctor) predecessor(ctx context.Context, c *check) string {
 		if len(deployment.OwnerReferences) > 0 {
 			fix = "An operator keeps it running. The two can run side by side, but do not count on policy to keep git-auth Secrets from a spoke."
 		}
-		c.add(finding.Warning, finding.ReasonSyncerServiceRunning, fmt.Sprintf("Deployment %q in namespace %q runs syncer-service, which copies git-auth Secrets whatever the policy says.",
+		c.warning(finding.ReasonSyncerServiceRunning, fmt.Sprintf("Deployment %q in namespace %q runs syncer-service, which copies git-auth Secrets whatever the policy says.",
 			deployment.Name, deployment.Namespace), fix)
 	})
 	c.failed(err, "list Deployments")
@@ -179,7 +180,7 @@ func isPredecessor(deployment *appsv1.Deployment) bool {
 		return false
 	}
 	return slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(container corev1.Container) bool {
-		return strings.Contains(container.Image, "syncer-service") || deployment.Name == install.DeploymentName &&
-			slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == "KUEUE_NAMESPACE" })
+		hasVariable := slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "KUEUE_NAMESPACE" })
+		return strings.Contains(container.Image, "syncer-service") || deployment.Name == install.DeploymentName && hasVariable
 	})
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -26,7 +27,8 @@ const kueueConfigKey = "controller_manager_config.yaml"
 func (d *doctor) kueueConfiguration(ctx context.Context, c *check) string {
 	var newest *corev1.ConfigMap
 	err := each(ctx, d.Kube.CoreV1().ConfigMaps(d.KueueNamespace).List, func(config *corev1.ConfigMap) {
-		if strings.Contains(config.Data[kueueConfigKey], kueueconfig.GroupVersion.Group) && (newest == nil || newest.CreationTimestamp.Before(&config.CreationTimestamp)) {
+		isKueues := strings.Contains(config.Data[kueueConfigKey], kueueconfig.GroupVersion.Group)
+		if isKueues && (newest == nil || newest.CreationTimestamp.Before(&config.CreationTimestamp)) {
 			newest = config.DeepCopy()
 		}
 	})
@@ -41,22 +43,23 @@ func (d *doctor) kueueConfiguration(ctx context.Context, c *check) string {
 	where := fmt.Sprintf("ConfigMap %q in namespace %q", newest.Name, newest.Namespace)
 	var config kueueconfig.Configuration
 	if yaml.Unmarshal([]byte(newest.Data[kueueConfigKey]), &config) != nil {
-		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "Kueue's configuration in "+where+" cannot be read.", "Correct it; Kueue's log names the line.")
+		c.problem(finding.ReasonKueueMisconfigured, "Kueue's configuration in "+where+" cannot be read.", "Correct it; Kueue's log names the line.")
 		return ""
 	}
 
 	multiKueue := ptr.Deref(config.MultiKueue, kueueconfig.MultiKueue{})
 	if !slices.ContainsFunc(ptr.Deref(config.Integrations, kueueconfig.Integrations{}).ExternalFrameworks, isPipelineRun) {
-		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "Kueue does not queue PipelineRuns.",
+		c.problem(finding.ReasonKueueMisconfigured, "Kueue does not queue PipelineRuns.",
 			"Add pipelineruns.v1.tekton.dev to integrations.externalFrameworks in "+where+", and restart Kueue.")
 	}
-	if !slices.ContainsFunc(multiKueue.ExternalFrameworks, func(f kueueconfig.MultiKueueExternalFramework) bool { return isPipelineRun(f.Name) }) {
-		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "MultiKueue does not dispatch PipelineRuns.",
+	dispatchesRuns := func(f kueueconfig.MultiKueueExternalFramework) bool { return isPipelineRun(f.Name) }
+	if !slices.ContainsFunc(multiKueue.ExternalFrameworks, dispatchesRuns) {
+		c.problem(finding.ReasonKueueMisconfigured, "MultiKueue does not dispatch PipelineRuns.",
 			"Add {name: PipelineRun.v1.tekton.dev} to multiKueue.externalFrameworks in "+where+", and restart Kueue.")
 	}
 	origin := cmp.Or(ptr.Deref(multiKueue.Origin, ""), kueueconfig.DefaultMultiKueueOrigin)
 	if d.settingsKnown && origin != d.settings.Origin {
-		c.add(finding.Warning, finding.ReasonOriginMismatch,
+		c.warning(finding.ReasonOriginMismatch,
 			fmt.Sprintf("Kueue's origin is %q and the controller's is %q, so a pre-step that matches no Workload is never answered.", origin, d.settings.Origin),
 			fmt.Sprintf("Set %s: %q in ConfigMap %q.", settings.KeyOrigin, origin, syncer.SettingsConfigMap))
 	}
@@ -77,7 +80,7 @@ func (d *doctor) multiKueue(ctx context.Context, c *check) string {
 	}
 	d.clusters, d.clustersKnown = clusters.Items, true
 	if len(d.clusters) == 0 {
-		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "The hub has no MultiKueueCluster.", "Create one for each spoke, as in examples/multikueue-clusters.yaml.")
+		c.problem(finding.ReasonKueueMisconfigured, "The hub has no MultiKueueCluster.", "Create one for each spoke, as in examples/multikueue-clusters.yaml.")
 		return ""
 	}
 	spokesOfCheck, ok := d.multiKueueChecks(ctx, c)
@@ -101,12 +104,12 @@ func (d *doctor) multiKueue(ctx context.Context, c *check) string {
 		return ""
 	}
 	if len(spokesOfQueue) == 0 {
-		c.add(finding.Problem, finding.ReasonKueueMisconfigured, "No ClusterQueue has an AdmissionCheck of MultiKueue's, so no run is dispatched.",
+		c.problem(finding.ReasonKueueMisconfigured, "No ClusterQueue has an AdmissionCheck of MultiKueue's, so no run is dispatched.",
 			"Name one in a ClusterQueue's admissionChecksStrategy, as in examples/multikueue-hub.yaml.")
 	}
 	err = each(ctx, client.LocalQueues("").List, func(queue *kueue.LocalQueue) {
 		for _, spoke := range spokesOfQueue[queue.Spec.ClusterQueue] {
-			d.queues[spoke] = append(d.queues[spoke], *queue)
+			d.queues[spoke] = append(d.queues[spoke], queue.Namespace+"/"+queue.Name)
 			d.dispatching.Insert(queue.Namespace)
 		}
 	})
@@ -120,9 +123,8 @@ func (d *doctor) multiKueueChecks(ctx context.Context, c *check) (map[string][]s
 	configs := map[string][]string{}
 	err := each(ctx, client.MultiKueueConfigs().List, func(config *kueue.MultiKueueConfig) {
 		configs[config.Name] = config.Spec.Clusters
-		known := d.clusterNames()
-		if absent := slices.DeleteFunc(slices.Clone(config.Spec.Clusters), func(name string) bool { return slices.Contains(known, name) }); len(absent) > 0 {
-			c.add(finding.Warning, finding.ReasonKueueMisconfigured, fmt.Sprintf("MultiKueueConfig %q lists %s, for which there is no MultiKueueCluster.", config.Name, some(absent)),
+		if absent := sets.List(sets.New(config.Spec.Clusters...).Delete(d.clusterNames()...)); len(absent) > 0 {
+			c.warning(finding.ReasonKueueMisconfigured, fmt.Sprintf("MultiKueueConfig %q lists %s, for which there is no MultiKueueCluster.", config.Name, some(absent)),
 				"Create it, or take the name out of spec.clusters.")
 		}
 	})
@@ -133,12 +135,13 @@ func (d *doctor) multiKueueChecks(ctx context.Context, c *check) (map[string][]s
 	err = each(ctx, client.AdmissionChecks().List, func(admission *kueue.AdmissionCheck) {
 		switch admission.Spec.ControllerName {
 		case syncer.HoldControllerName:
-			c.add(finding.Warning, finding.ReasonHoldInactive, fmt.Sprintf("AdmissionCheck %q is a hold, but on the hub, where nothing answers it.", admission.Name),
+			c.warning(finding.ReasonHoldInactive, fmt.Sprintf("AdmissionCheck %q is a hold, but on the hub, where nothing answers it.", admission.Name),
 				"Move it to the spokes, and take it out of the hub's ClusterQueues.")
 		case kueue.MultiKueueControllerName:
 			name := ptr.Deref(admission.Spec.Parameters, kueue.AdmissionCheckParametersReference{}).Name
-			if spokes[admission.Name] = configs[name]; configs[name] == nil {
-				c.add(finding.Problem, finding.ReasonKueueMisconfigured, fmt.Sprintf("AdmissionCheck %q names the MultiKueueConfig %q, which is not there.", admission.Name, name),
+			spokes[admission.Name] = configs[name]
+			if configs[name] == nil {
+				c.problem(finding.ReasonKueueMisconfigured, fmt.Sprintf("AdmissionCheck %q names the MultiKueueConfig %q, which is not there.", admission.Name, name),
 					"Create it, as in examples/multikueue-clusters.yaml, or correct spec.parameters.")
 			}
 		}
@@ -148,8 +151,9 @@ func (d *doctor) multiKueueChecks(ctx context.Context, c *check) (map[string][]s
 
 // inactive passes on Kueue's own complaint about one of its objects, if it has one.
 func (c *check) inactive(conditions []metav1.Condition, reason syncer.Reason, kind, name string) {
-	if active := meta.FindStatusCondition(conditions, kueue.MultiKueueClusterActive); active != nil && active.Status == metav1.ConditionFalse {
-		c.add(finding.Problem, reason, fmt.Sprintf("Kueue does not use %s %q; its reason is %s.", kind, name, active.Reason),
-			fmt.Sprintf("Mend what `kubectl describe %s %s` names.", strings.ToLower(kind), name))
+	active := meta.FindStatusCondition(conditions, kueue.MultiKueueClusterActive)
+	if active != nil && active.Status == metav1.ConditionFalse {
+		c.problem(reason, fmt.Sprintf("Kueue does not use %s %q; its reason is %s.", kind, name, active.Reason),
+			fmt.Sprintf("Fix what `kubectl describe %s %s` names.", strings.ToLower(kind), name))
 	}
 }

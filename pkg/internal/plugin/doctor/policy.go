@@ -23,7 +23,7 @@ func (d *doctor) repositories(ctx context.Context, c *check) string {
 		kubectl := fmt.Sprintf("kubectl -n %s edit repository %s", repo.Namespace, repo.Name)
 		d.checkLayer(c, plan.RepositoryOf(repo).Layer, kubectl)
 		if ptr.Deref(repo.Spec.ConcurrencyLimit, 0) > 0 && d.dispatching.Has(repo.Namespace) {
-			c.add(finding.Warning, finding.ReasonConcurrencyLimit,
+			c.warning(finding.ReasonConcurrencyLimit,
 				fmt.Sprintf("Repository %q in namespace %q has a concurrency_limit. Pipelines-as-Code and Kueue then both start and hold its runs.", repo.Name, repo.Namespace),
 				"Remove spec.concurrency_limit with `"+kubectl+"`, and limit the runs with Kueue's quota.")
 		}
@@ -50,11 +50,11 @@ func (d *doctor) namespaces(ctx context.Context, c *check) string {
 
 func (d *doctor) checkLayer(c *check, layer policy.Layer, edit string) {
 	for _, warning := range layer.Warnings {
-		c.add(finding.Warning, warning.Reason, warning.String(), "Correct it with `"+edit+"`.")
+		c.warning(warning.Reason, warning.String(), "Correct it with `"+edit+"`.")
 	}
 	names := d.clusterNames()
-	if layer.Clusters != nil && len(*layer.Clusters) > 0 && len(names) > 0 && !slices.ContainsFunc(names, layer.Clusters.Matches) {
-		c.add(finding.Warning, syncer.ReasonClusterNotAllowed,
+	if globs := ptr.Deref(layer.Clusters, nil); min(len(globs), len(names)) > 0 && !slices.ContainsFunc(names, globs.Matches) {
+		c.warning(syncer.ReasonClusterNotAllowed,
 			fmt.Sprintf("%s on %s matches none of the spokes, which are %s, so its runs get nothing.", syncer.AnnotationClusters, layer.Holder, some(names)),
 			"Correct it with `"+edit+"`.")
 	}

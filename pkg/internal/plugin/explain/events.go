@@ -25,10 +25,10 @@ type Event struct {
 	Message string    `json:"message"`
 }
 
-func (q *inquiry) readEvents(ctx context.Context) {
-	selector := fields.Set{"involvedObject.uid": string(q.pr.UID), "source": install.Agent}
-	list, err := q.Kube.CoreV1().Events(q.pr.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
-	if q.unread(err, "list Events in its namespace", "what the controller said is not shown") {
+func (l *liveRun) readEvents(ctx context.Context) {
+	selector := fields.Set{"involvedObject.uid": string(l.pr.UID), "source": install.Agent}
+	list, err := l.Kube.CoreV1().Events(l.pr.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if l.unread(err, "list Events in its namespace", "what the controller said is not shown") {
 		return
 	}
 	// Times have only whole seconds. An event is never changed, so its version tells when it was written.
@@ -37,6 +37,6 @@ func (q *inquiry) readEvents(ctx context.Context) {
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), written)
 	})
 	for _, event := range list.Items[max(0, len(list.Items)-maxEvents):] {
-		q.out.Events = append(q.out.Events, Event{Time: event.LastTimestamp.UTC(), Type: event.Type, Reason: event.Reason, Message: event.Message})
+		l.out.Events = append(l.out.Events, Event{Time: event.LastTimestamp.UTC(), Type: event.Type, Reason: event.Reason, Message: event.Message})
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // Report is the answer for one run on a hub, or for all the runs in some files.
 type Report struct {
-	// Result is the gravest severity anywhere in the report.
+	// Result is the worst severity anywhere in the report.
 	Result finding.Severity `json:"result"`
 	Runs   []*Run           `json:"runs"`
 	// Findings are about the files, not any one run.
@@ -62,8 +62,7 @@ func newReport(runs []*Run, findings []finding.Finding) *Report {
 }
 
 // AllFindings gives those about the run's objects, then the rest.
-func (r *Run) AllFindings() []finding.Finding {
-	var all []finding.Finding
+func (r *Run) AllFindings() (all []finding.Finding) {
 	for _, o := range r.Objects {
 		if o.Finding != nil {
 			all = append(all, *o.Finding)
@@ -73,25 +72,24 @@ func (r *Run) AllFindings() []finding.Finding {
 }
 
 // AllFindings gives those of every run, then those about the files.
-func (r *Report) AllFindings() []finding.Finding {
-	var all []finding.Finding
+func (r *Report) AllFindings() (all []finding.Finding) {
 	for _, run := range r.Runs {
 		all = append(all, run.AllFindings()...)
 	}
 	return append(all, r.Findings...)
 }
 
-func fromNote(severity finding.Severity, note message.Message) finding.Finding {
-	return finding.Finding{Severity: severity, Reason: note.Reason, Message: note.String()}
+func fromMessage(severity finding.Severity, m message.Message) finding.Finding {
+	return finding.Finding{Severity: severity, Reason: m.Reason, Message: m.String()}
 }
 
 func (r *Run) add(severity finding.Severity, reason syncer.Reason, message, fix string) {
 	r.Findings = append(r.Findings, finding.Finding{Severity: severity, Reason: reason, Message: message, Fix: fix})
 }
 
-func (r *Run) addNotes(severity finding.Severity, notes ...message.Message) {
-	for _, note := range notes {
-		r.Findings = append(r.Findings, fromNote(severity, note))
+func (r *Run) addMessages(severity finding.Severity, messages ...message.Message) {
+	for _, m := range messages {
+		r.Findings = append(r.Findings, fromMessage(severity, m))
 	}
 }
 
@@ -104,15 +102,16 @@ type knowledge struct {
 
 // addPlan gives one Object for each item, in the plan's order, as if the spoke had nothing of its own.
 func (r *Run) addPlan(p *plan.Plan, known knowledge) {
-	r.addNotes(finding.Problem, p.Refusals...)
-	r.addNotes(finding.Warning, p.Warnings...)
-	r.addNotes(finding.OK, p.Remarks...)
+	r.addMessages(finding.Problem, p.Refusals...)
+	r.addMessages(finding.Warning, p.Warnings...)
+	r.addMessages(finding.OK, p.Remarks...)
 	r.Objects = make([]Object, len(p.Items))
 	for i, item := range p.Items {
-		r.Objects[i] = Object{ID: item.ID, NamedAt: item.Where, Verdict: item.Verdict, Blocks: item.Blocks, Assumed: !known.seen(item.ID)}
+		r.Objects[i] = Object{ID: item.ID, NamedAt: item.Where, Verdict: item.Verdict, Blocks: item.Blocks}
+		r.Objects[i].Assumed = !known.seen(item.ID)
 		// Nearly every run has the account "default", which needs no remark.
 		if item.Verdict != plan.Deliver && item.Message.Reason != syncer.ReasonSpokeOwn {
-			r.Objects[i].Finding = new(fromNote(known.severityOf(item), item.Message))
+			r.Objects[i].Finding = new(fromMessage(known.severityOf(item), item.Message))
 		}
 	}
 }

@@ -19,14 +19,14 @@ import (
 // LiveOptions says which run to explain, and how to reach its spoke.
 type LiveOptions struct {
 	Namespace, Name string
-	// SpokeTimeout bounds each look at a spoke.
+	// SpokeTimeout bounds each read of a spoke.
 	SpokeTimeout time.Duration
 	// OwnAccess has the user's own credentials for some spokes, by name. The rest are reached with the controller's.
 	OwnAccess map[string]*rest.Config
 }
 
-// inquiry gathers what can be read about one run on a hub.
-type inquiry struct {
+// liveRun gathers what can be read about one run on a hub.
+type liveRun struct {
 	*installation.Installation
 	LiveOptions
 	pr  *pipelinev1.PipelineRun
@@ -39,45 +39,47 @@ func Live(ctx context.Context, in *installation.Installation, options LiveOption
 	if err != nil {
 		return nil, fmt.Errorf("cannot get the run in namespace %q: %w", options.Namespace, err)
 	}
-	q := &inquiry{Installation: in, LiveOptions: options, pr: pr, out: &Run{Namespace: pr.Namespace, Name: pr.Name, Objects: []Object{}}}
-	q.out.Place = q.locate(ctx)
-	if q.out.Place.Stage != NotDispatched {
-		q.explainObjects(ctx)
+	l := &liveRun{Installation: in, LiveOptions: options, pr: pr}
+	l.out = &Run{Namespace: pr.Namespace, Name: pr.Name, Objects: []Object{}}
+	l.out.Place = l.locate(ctx)
+	if l.out.Place.Stage != NotDispatched {
+		l.explainObjects(ctx)
 	}
-	q.out.checkPreSteps(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec))
-	q.readEvents(ctx)
+	l.out.checkPreSteps(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec))
+	l.readEvents(ctx)
 	if pr.Status.GetCondition(apis.ConditionSucceeded).IsTrue() {
-		q.out.forgive()
+		l.out.downgradeProblems()
 	}
-	return newReport([]*Run{q.out}, nil), ctx.Err()
+	return newReport([]*Run{l.out}, nil), ctx.Err()
 }
 
-func (q *inquiry) explainObjects(ctx context.Context) {
-	run := plan.RunOf(q.pr)
-	snapshot, known := q.snapshot(ctx, run)
-	q.out.Fork = run.Fork
+func (l *liveRun) explainObjects(ctx context.Context) {
+	run := plan.RunOf(l.pr)
+	snapshot, known := l.snapshot(ctx, run)
+	l.out.Fork = run.Fork
 
-	sights := q.look(ctx)
 	var best *Run
-	for _, s := range sights {
-		defer s.close()
+	for _, s := range l.readSpokes(ctx) {
+		if s.client != nil {
+			defer s.client.Close()
+		}
 		if !s.expectsCopies() {
 			continue
 		}
-		// Of several nominees that are held, one gets the copies.
-		if judged := q.judge(ctx, s, snapshot, *run, known); best == nil || judged.copies() > best.copies() {
-			best, q.out.Place.Spoke = judged, s.name
+		// Of several candidate spokes that are held, one gets the copies.
+		if result := l.evaluate(ctx, s, snapshot, *run, known); best == nil || result.copies() > best.copies() {
+			best, l.out.Place.Spoke = result, s.name
 		}
 	}
 	if best == nil {
 		best = &Run{}
-		best.addPlan(plan.For(snapshot, run, cmp.Or(run.Resolved, &run.Spec).Requests, q.out.Place.Spoke), known)
+		best.addPlan(plan.For(snapshot, run, cmp.Or(run.Resolved, &run.Spec).Requests, l.out.Place.Spoke), known)
 	}
-	q.out.Objects, q.out.Findings = best.Objects, append(q.out.Findings, best.Findings...)
+	l.out.Objects, l.out.Findings = best.Objects, append(l.out.Findings, best.Findings...)
 }
 
-// forgive is for a run that succeeded: what the hub would refuse now did not stop it.
-func (r *Run) forgive() {
+// downgradeProblems is for a run that succeeded: what the hub would refuse now did not stop it.
+func (r *Run) downgradeProblems() {
 	for _, o := range r.Objects {
 		if o.Finding != nil && o.Finding.Severity == finding.Problem {
 			o.Finding.Severity = finding.Warning

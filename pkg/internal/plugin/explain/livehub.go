@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
@@ -20,7 +21,7 @@ import (
 )
 
 // unread reports whether a read of the hub failed, and if so says, once, what follows from that.
-func (q *inquiry) unread(err error, action, effect string) bool {
+func (l *liveRun) unread(err error, action, effect string) bool {
 	if err == nil {
 		return false
 	}
@@ -28,51 +29,54 @@ func (q *inquiry) unread(err error, action, effect string) bool {
 	if !apierrors.IsForbidden(err) {
 		f.Message, f.Fix = fmt.Sprintf("Could not %s, so %s: %v.", action, effect, err), "Run `kubectl syncer doctor`."
 	}
-	if !slices.Contains(q.out.Findings, f) {
-		q.out.Findings = append(q.out.Findings, f)
+	if !slices.Contains(l.out.Findings, f) {
+		l.out.Findings = append(l.out.Findings, f)
 	}
 	return true
 }
 
 // snapshot is the controller's, as far as the user may read it.
-func (q *inquiry) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, knowledge) {
+func (l *liveRun) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, knowledge) {
 	const effect = "what it permits or forbids is not known"
-	sources := &liveCatalog{ctx: ctx, inquiry: q, gitAuth: run.GitAuth, read: plan.Sources{}}
+	sources := &liveCatalog{ctx: ctx, liveRun: l, gitAuth: run.GitAuth, read: plan.Sources{}}
 	s := plan.Snapshot{Sources: sources, Namespace: plan.NamespaceOf(&metav1.ObjectMeta{Name: run.Namespace})}
 	known := knowledge{wholePolicy: true, seen: func(id object.ID) bool { _, read := sources.read[id]; return read }}
 
 	var err error
-	s.Settings, err = q.Settings(ctx)
-	if note, wrong := errors.AsType[message.Message](err); wrong {
-		q.out.add(finding.Problem, note.Reason, note.String(), "Correct it. The controller may still have its last good settings; the verdicts here use the defaults.")
+	s.Settings, err = l.Settings(ctx)
+	if m, wrong := errors.AsType[message.Message](err); wrong {
+		l.out.add(finding.Problem, m.Reason, m.String(), "Correct it. The controller may still have its last good settings; the verdicts here use the defaults.")
 	} else {
-		q.unread(err, "get ConfigMap "+syncer.SettingsConfigMap+" in namespace "+q.SystemNamespace, effect)
+		l.unread(err, "get ConfigMap "+syncer.SettingsConfigMap+" in namespace "+l.SystemNamespace, effect)
 	}
 	known.wholePolicy = err == nil
 
-	if namespace, err := q.Kube.CoreV1().Namespaces().Get(ctx, run.Namespace, metav1.GetOptions{}); q.unread(err, "get Namespace "+run.Namespace, effect) {
+	namespace, err := l.Kube.CoreV1().Namespaces().Get(ctx, run.Namespace, metav1.GetOptions{})
+	if l.unread(err, "get Namespace "+run.Namespace, effect) {
 		known.wholePolicy = false
 	} else {
 		s.Namespace = plan.NamespaceOf(namespace)
 	}
 
-	switch repos, err := q.PaC.PipelinesascodeV1alpha1().Repositories(run.Namespace).List(ctx, metav1.ListOptions{}); {
+	switch repos, err := l.PaC.PipelinesascodeV1alpha1().Repositories(run.Namespace).List(ctx, metav1.ListOptions{}); {
 	case apierrors.IsNotFound(err): // Pipelines-as-Code is not installed.
-	case q.unread(err, "list Repositories in its namespace", "what they permit or forbid is not known"):
-		if known.wholePolicy = false; run.Repository != "" {
-			q.out.Repository = run.Repository
-			s.Repositories = []*plan.Repository{{Name: run.Repository, Layer: policy.ParseLayer("Repository "+message.Quote(run.Repository), nil)}}
+	case l.unread(err, "list Repositories in its namespace", "what they permit or forbid is not known"):
+		known.wholePolicy = false
+		if layer := policy.ParseLayer("Repository "+message.Quote(run.Repository), nil); run.Repository != "" {
+			s.Repositories = []*plan.Repository{{Name: run.Repository, Layer: layer}}
 		}
 	default:
 		for i := range repos.Items {
-			if s.Repositories = append(s.Repositories, plan.RepositoryOf(&repos.Items[i])); repos.Items[i].Name == run.Repository {
-				q.out.Repository = run.Repository
-			}
+			s.Repositories = append(s.Repositories, plan.RepositoryOf(&repos.Items[i]))
 		}
 	}
+	if slices.ContainsFunc(s.Repositories, func(r *plan.Repository) bool { return r.Name == run.Repository }) {
+		l.out.Repository = run.Repository
+	}
 
-	if run.Namespace == q.KueueNamespace {
-		if clusters, err := q.Kueue.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{}); !q.unread(err, "list MultiKueueClusters", "kubeconfigs look like other Secrets") {
+	if run.Namespace == l.KueueNamespace {
+		clusters, err := l.Kueue.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{})
+		if !l.unread(err, "list MultiKueueClusters", "kubeconfigs look like other Secrets") {
 			for i := range clusters.Items {
 				s.Kubeconfigs = append(s.Kubeconfigs, hub.ClusterOf(&clusters.Items[i]).Secret)
 			}
@@ -84,10 +88,14 @@ func (q *inquiry) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, k
 // liveCatalog reads the objects that the planner asks about, without their values.
 type liveCatalog struct {
 	ctx context.Context // The planner's questions carry none.
-	*inquiry
+	*liveRun
 	gitAuth string
 	// read has nil for an object that the hub lacks, and no entry for one that could not be read.
 	read plan.Sources
+}
+
+func (c *liveCatalog) metadata(kind object.Kind) metadata.ResourceInterface {
+	return c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(kind.Resource())).Namespace(c.pr.Namespace)
 }
 
 func (c *liveCatalog) Get(id object.ID) *plan.Source {
@@ -99,7 +107,7 @@ func (c *liveCatalog) Get(id object.ID) *plan.Source {
 	if id.Kind == object.ServiceAccount {
 		found, err = c.Kube.CoreV1().ServiceAccounts(c.pr.Namespace).Get(c.ctx, id.Name, metav1.GetOptions{})
 	} else {
-		found, err = c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(id.Kind.Resource())).Namespace(c.pr.Namespace).Get(c.ctx, id.Name, metav1.GetOptions{})
+		found, err = c.metadata(id.Kind).Get(c.ctx, id.Name, metav1.GetOptions{})
 	}
 	switch {
 	case apierrors.IsNotFound(err):
@@ -114,7 +122,7 @@ func (c *liveCatalog) Get(id object.ID) *plan.Source {
 
 // List is asked only about Secrets and ConfigMaps.
 func (c *liveCatalog) List(kind object.Kind) []*plan.Source {
-	list, err := c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(kind.Resource())).Namespace(c.pr.Namespace).List(c.ctx, metav1.ListOptions{})
+	list, err := c.metadata(kind).List(c.ctx, metav1.ListOptions{})
 	if c.unread(err, fmt.Sprintf("list %ss in its namespace", kind), "those that the policy lists by glob are left out") {
 		return nil
 	}

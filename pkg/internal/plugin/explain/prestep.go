@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,10 +23,11 @@ func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
 		return
 	}
 	for _, task := range slices.Concat(spec.Tasks, spec.Finally) {
-		if isPreStep(task) {
+		apiVersion, kind := refs.TypeOf(&task)
+		if inOurGroup := strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName); isPreStep(task) {
 			_, err := plan.PreStepRequests(customRunOf(&task))
 			r.addInvalid(err)
-		} else if apiVersion, kind := refs.TypeOf(&task); strings.EqualFold(kind, syncer.PreStepKind) || strings.HasPrefix(strings.ToLower(apiVersion), syncer.GroupName) {
+		} else if inOurGroup || strings.EqualFold(kind, syncer.PreStepKind) {
 			r.add(finding.Problem, finding.ReasonPreStepMisspelt,
 				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.", message.Quote(task.Name), message.Quote(apiVersion), message.Quote(kind)),
 				fmt.Sprintf("Write taskRef: {apiVersion: %s, kind: %s}.", syncer.PreStepAPIVersion, syncer.PreStepKind))
@@ -58,8 +58,8 @@ func customRunOf(task *pipelinev1.PipelineTask) *pipelinev1beta1.CustomRun {
 
 // addInvalid takes the controller's complaint about a pre-step's params, if there is one and it is new.
 func (r *Run) addInvalid(err error) {
-	if note, invalid := errors.AsType[message.Message](err); invalid && !slices.Contains(r.Findings, fromNote(finding.Problem, note)) {
-		r.addNotes(finding.Problem, note)
+	if m := message.Of(err); !m.IsZero() && !slices.Contains(r.Findings, fromMessage(finding.Problem, m)) {
+		r.addMessages(finding.Problem, m)
 	}
 }
 

@@ -24,14 +24,14 @@ const (
 	Present delivery.State = "Present"
 )
 
-// judge plans the run for one spoke, and finds how each object stands there.
-func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, run plan.Run, known knowledge) *Run {
+// evaluate plans the run for one spoke, and finds each object's state there.
+func (l *liveRun) evaluate(ctx context.Context, s *spokeView, snapshot plan.Snapshot, run plan.Run, known knowledge) *Run {
 	run = *s.Resolve(run)
 	r := &Run{}
 	p := plan.For(snapshot, &run, s.requests(cmp.Or(run.Resolved, &run.Spec), r), s.name)
 	r.addPlan(p, known)
 
-	onSpoke, cancel := context.WithTimeout(ctx, q.SpokeTimeout)
+	onSpoke, cancel := context.WithTimeout(ctx, l.SpokeTimeout)
 	defer cancel()
 	found := make([]*object.Object, len(p.Items))
 	for i, item := range p.Items {
@@ -47,9 +47,9 @@ func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, r
 	alive := s.alive(onSpoke, run.Namespace)
 	for i, item := range p.Items {
 		if o := &r.Objects[i]; o.OnSpoke != StateUnknown {
-			observed := delivery.Observed{HubName: q.hubName(found[i]), Spoke: s.name}
+			observed := delivery.Observed{HubName: l.hubName(found[i]), Spoke: s.name}
 			observed.SetFound(found[i], alive)
-			q.stand(ctx, o, item, s.Owners(), observed, known)
+			l.setState(ctx, o, item, s.Owners(), observed, known)
 		}
 	}
 	r.Findings = append(r.Findings, s.findings...)
@@ -57,15 +57,15 @@ func (q *inquiry) judge(ctx context.Context, s *sight, snapshot plan.Snapshot, r
 }
 
 // hubName takes any hub's copy for ours if we do not know our own name.
-func (q *inquiry) hubName(found *object.Object) string {
+func (l *liveRun) hubName(found *object.Object) string {
 	if found == nil {
-		return q.Identity.Name
+		return l.Identity.Name
 	}
-	return cmp.Or(q.Identity.Name, found.HubName(), "unknown")
+	return cmp.Or(l.Identity.Name, found.HubName(), "unknown")
 }
 
 // alive asks the spoke once about each owner. One that may not be read counts as alive.
-func (s *sight) alive(ctx context.Context, namespace string) delivery.Alive {
+func (s *spokeView) alive(ctx context.Context, namespace string) delivery.Alive {
 	answers := map[types.UID]bool{}
 	return func(owner metav1.OwnerReference) bool {
 		if _, asked := answers[owner.UID]; !asked {
@@ -76,20 +76,22 @@ func (s *sight) alive(ctx context.Context, namespace string) delivery.Alive {
 	}
 }
 
-// stand completes the observed, and puts the controller's judgement of them into the Object.
-func (q *inquiry) stand(ctx context.Context, o *Object, item plan.Item, owners []metav1.OwnerReference, observed delivery.Observed, known knowledge) {
-	if observed.Found != nil && !q.readSource(ctx, o, &observed) {
+// setState puts the controller's own evaluation of what was observed into the Object.
+func (l *liveRun) setState(ctx context.Context, o *Object, item plan.Item, owners []metav1.OwnerReference,
+	observed delivery.Observed, known knowledge) {
+	if observed.Found != nil && !l.readSource(ctx, o, &observed) {
 		o.OnSpoke = Present
 		return
 	}
 	outcome := delivery.Evaluate(item, owners, observed)
-	if o.OnSpoke = outcome.State; outcome.State == delivery.Skipped {
+	o.OnSpoke = outcome.State
+	if outcome.State == delivery.Skipped {
+		return
+	} else if outcome.Message.IsZero() {
+		o.Finding = nil
 		return
 	}
-	if o.Finding = nil; outcome.Message.Reason == "" {
-		return
-	}
-	o.Finding = new(fromNote(finding.Warning, outcome.Message))
+	o.Finding = new(fromMessage(finding.Warning, outcome.Message))
 	switch {
 	case outcome.Served():
 	case item.Verdict != plan.Deliver:
@@ -104,20 +106,20 @@ func (q *inquiry) stand(ctx context.Context, o *Object, item plan.Item, owners [
 	}
 }
 
-// readSource gets the hub's object if the judgement needs it, and reports whether enough is known for one.
-func (q *inquiry) readSource(ctx context.Context, o *Object, observed *delivery.Observed) bool {
+// readSource gets the hub's object if the evaluation needs it, and reports whether enough is known for one.
+func (l *liveRun) readSource(ctx context.Context, o *Object, observed *delivery.Observed) bool {
 	if o.Assumed || o.Finding != nil && o.Finding.Severity == finding.Unchecked {
 		return false
 	}
 	var err error
 	if o.Verdict == plan.Deliver {
-		observed.Source, err = q.Read(ctx, object.Key{Namespace: q.pr.Namespace, ID: o.ID})
+		observed.Source, err = l.Read(ctx, object.Key{Namespace: l.pr.Namespace, ID: o.ID})
 	}
-	return !q.unread(err, fmt.Sprintf("get %s", o.ID), "it was not compared with the spoke's")
+	return !l.unread(err, fmt.Sprintf("get %s", o.ID), "it was not compared with the spoke's")
 }
 
 // requests gives what the pre-steps ask for. Until one has started, the spec has to tell.
-func (s *sight) requests(found *refs.Found, r *Run) []refs.Ref {
+func (s *spokeView) requests(found *refs.Found, r *Run) []refs.Ref {
 	if len(s.PreSteps) == 0 {
 		return found.Requests
 	}

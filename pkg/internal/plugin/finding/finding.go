@@ -4,7 +4,10 @@ package finding
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
 // Severity says what a finding means for runs.
@@ -25,7 +28,7 @@ const (
 // Severities are in rising order.
 var Severities = []Severity{OK, Warning, Unchecked, Problem}
 
-// Worse gives the graver of two severities.
+// Worse gives the worse of two severities.
 func Worse(a, b Severity) Severity {
 	return Severities[max(0, slices.Index(Severities, a), slices.Index(Severities, b))]
 }
@@ -35,11 +38,16 @@ type Finding struct {
 	Severity Severity      `json:"severity"`
 	Reason   syncer.Reason `json:"reason,omitempty"`
 	Message  string        `json:"message"`
-	// Fix is empty if there is nothing to mend, or if Message is the controller's and holds the remedy.
+	// Fix is empty if there is nothing to fix, or if Message is the controller's and holds the remedy.
 	Fix string `json:"fix,omitempty"`
 }
 
-// Worst gives the gravest severity among findings.
+// Reported passes on a condition of a Spoke.
+func Reported(condition *metav1.Condition) message.Message {
+	return message.New(syncer.Reason(condition.Reason), "The controller reports: %s", condition.Message)
+}
+
+// Worst gives the worst severity among findings.
 func Worst(findings []Finding) Severity {
 	worst := OK
 	for _, f := range findings {

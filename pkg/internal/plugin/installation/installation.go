@@ -25,8 +25,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/connect"
 )
 
-const containerName = "controller"
-
 // Installation is a hub, reached with the user's own credentials. Those may allow
 // little, so each part that could not be read keeps its error.
 type Installation struct {
@@ -47,7 +45,8 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 	i := &Installation{Client: hub.Client{Identity: given, Clients: clients}, Config: config}
 	i.Deployment, i.DeploymentErr = i.Kube.AppsV1().Deployments(i.SystemNamespace).Get(ctx, install.DeploymentName, metav1.GetOptions{})
 	if err := i.DeploymentErr; err != nil {
-		if i.Deployment = nil; !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		i.Deployment = nil
+		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			return nil, fmt.Errorf("cannot read the hub; check your kubeconfig and --context: %w", err)
 		}
 	}
@@ -55,7 +54,8 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 	kueueNamespace, _ := i.Env(ctx, install.EnvKueueNamespace)
 	i.KueueNamespace = cmp.Or(given.KueueNamespace, kueueNamespace, kueueconfig.DefaultNamespace)
 	name, known := i.Env(ctx, install.EnvHubName)
-	if i.Name = cmp.Or(given.Name, name); i.Name == "" && known {
+	i.Name = cmp.Or(given.Name, name)
+	if i.Name == "" && known {
 		if system, err := i.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{}); err == nil {
 			i.Name = string(system.UID)
 		}
@@ -70,7 +70,7 @@ func (i *Installation) Env(ctx context.Context, name string) (value string, know
 		return "", false
 	}
 	containers := i.Deployment.Spec.Template.Spec.Containers
-	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == containerName }))]
+	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "controller" }))]
 	for _, variable := range slices.Backward(container.Env) {
 		switch from := variable.ValueFrom; {
 		case variable.Name != name:
@@ -117,7 +117,7 @@ func (i *Installation) Connect(ctx context.Context, cluster *hub.Cluster) (*spok
 		return nil, fmt.Errorf("%w: it is a file in the controller's pod", ErrOutOfReach)
 	}
 	data, err := connect.Kubeconfig(ctx, &i.Client, cluster)
-	if note, ok := errors.AsType[message.Message](err); ok && note.Reason == syncer.ReasonHubUnreadable {
+	if message.Of(err).Reason == syncer.ReasonHubUnreadable {
 		return nil, fmt.Errorf("%w: you cannot get Secret %q in namespace %q", ErrOutOfReach, cluster.Secret, i.KueueNamespace)
 	}
 	if err != nil {
