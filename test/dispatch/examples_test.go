@@ -22,21 +22,21 @@ import (
 // clonesWithItsSecret follows a run that has rig.LabelKeepRunning up to its task "clone".
 func (n tenant) clonesWithItsSecret(run *rig.Run, hasPreStep bool) *rig.Cluster {
 	n.Helper()
-	spoke := n.awaitSpoke(run)
+	spoke := n.AwaitSpoke(run)
 	n.awaitPod(run, spoke, "clone")
 	if hasPreStep {
 		preStep, err := run.PreStepOn(n.Context(), spoke)
-		n.must(err)
+		n.Must(err)
 		if !preStep.IsSuccessful() {
 			n.Fatalf("the clone started with the pre-step at %v", preStep.Status.Conditions)
 		}
-		n.must(spoke.Holds(n.namespace, "secrets/"+run.Secret.Name)(n.Context()))
+		n.Must(spoke.Holds(n.Namespace, "secrets/"+run.Secret.Name)(n.Context()))
 	}
-	n.eventually(spoke.Holds(n.namespace, "secrets/"+run.Secret.Name))
-	n.eventually(run.Told(syncer.ReasonDelivered))
+	n.Eventually(spoke.Holds(n.Namespace, "secrets/"+run.Secret.Name))
+	n.Eventually(run.Told(syncer.ReasonDelivered))
 
-	pods, err := spoke.Kube.CoreV1().Pods(n.namespace).List(n.Context(), metav1.ListOptions{})
-	n.must(err)
+	pods, err := spoke.Kube.CoreV1().Pods(n.Namespace).List(n.Context(), metav1.ListOptions{})
+	n.Must(err)
 	if !slices.ContainsFunc(pods.Items[0].Spec.Volumes, func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == run.Secret.Name }) {
 		n.Errorf("the clone's pod does not mount %s", run.Secret.Name)
 	}
@@ -50,21 +50,21 @@ func TestExampleRuns(t *testing.T) {
 			t.Parallel()
 			n := newTenant(t)
 			objects, err := clusters.Read(file)
-			n.must(err)
+			n.Must(err)
 			example := rig.OfKind(objects, "PipelineRun")[0]
 			labels := example.GetLabels()
 			labels[rig.LabelKeepRunning] = "true"
 			example.SetLabels(labels)
-			n.must(clusters.Hub.ApplyObjects(t.Context(), n.namespace, objects...))
+			n.Must(clusters.Hub.ApplyObjects(t.Context(), n.Namespace, objects...))
 
-			run := n.newRun(example.GetName())
+			run := n.NewRun(example.GetName())
 			run.Secret.Name = example.GetAnnotations()[packeys.GitAuthSecret]
 			run.PipelineRun, err = run.On(t.Context(), clusters.Hub)
-			n.must(err)
+			n.Must(err)
 			spoke := n.clonesWithItsSecret(run, hasPreStep)
-			n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
+			n.Must(spoke.FinishPods(t.Context(), n.Namespace, run.Name))
 			n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful)
-			n.eventually(spoke.Holds(n.namespace))
+			n.Eventually(spoke.Holds(n.Namespace))
 		})
 	}
 }
@@ -75,19 +75,19 @@ func TestExamplesForPipelinesAsCode(t *testing.T) {
 		t.Run(path.Base(file), func(t *testing.T) {
 			t.Parallel()
 			n := newTenant(t)
-			n.createRepository(nil)
+			n.CreateRepository(nil)
 			objects, err := clusters.Read(file)
-			n.must(err)
+			n.Must(err)
 			// Pipelines-as-Code would put this Pipeline into the run.
 			if remote, named := objects[0].GetAnnotations()[packeys.Pipeline]; named {
 				for _, spoke := range clusters.Spokes {
-					n.must(spoke.Apply(t.Context(), n.namespace, remote))
+					n.Must(spoke.Apply(t.Context(), n.Namespace, remote))
 				}
 			}
-			run, err := clusters.Hub.LoadRun(n.namespace, "example", file)
-			n.must(err)
+			run, err := clusters.Hub.LoadRun(n.Namespace, "example", file)
+			n.Must(err)
 			run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
-			n.must(run.Submit(t.Context()))
+			n.Must(run.Submit(t.Context()))
 			n.clonesWithItsSecret(run, true)
 		})
 	}
@@ -97,8 +97,8 @@ func TestExamplesForPipelinesAsCode(t *testing.T) {
 func TestReleasePipelineReachesItsLastTask(t *testing.T) {
 	t.Parallel()
 	n, cluster := newTenant(t), clusters.Spokes[0]
-	n.must(cluster.Apply(t.Context(), n.namespace, "tekton/publish.yaml", "tekton/release-pipeline.yaml"))
-	n.must(cluster.ApplyYAML(t.Context(), n.namespace, `
+	n.Must(cluster.Apply(t.Context(), n.Namespace, "tekton/publish.yaml", "tekton/release-pipeline.yaml"))
+	n.Must(cluster.ApplyYAML(t.Context(), n.Namespace, `
 apiVersion: tekton.dev/v1
 kind: PipelineRun
 metadata: {name: release}
@@ -112,13 +112,13 @@ spec:
     - {name: workarea, emptyDir: {}}
     - {name: release-images-secret, secret: {secretName: release-images}}
 `))
-	n.eventually(func(ctx context.Context) error {
-		pods, err := cluster.Kube.CoreV1().Pods(n.namespace).List(ctx, metav1.ListOptions{LabelSelector: pipeline.PipelineTaskLabelKey + "=publish"})
+	n.Eventually(func(ctx context.Context) error {
+		pods, err := cluster.Kube.CoreV1().Pods(n.Namespace).List(ctx, metav1.ListOptions{LabelSelector: pipeline.PipelineTaskLabelKey + "=publish"})
 		if err != nil {
 			return err
 		}
 		if len(pods.Items) == 0 {
-			run, err := n.newRun("release").On(ctx, cluster)
+			run, err := n.NewRun("release").On(ctx, cluster)
 			return fmt.Errorf("nothing is published: %v, %w", run.Status.Conditions, err)
 		}
 		env := pods.Items[0].Spec.Containers[0].Env

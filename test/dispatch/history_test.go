@@ -36,9 +36,9 @@ type watchable[L metav1.ListInterface] interface {
 func record[T metav1.Object, L metav1.ListInterface](n tenant, client watchable[L]) *history[T] {
 	n.Helper()
 	start, err := client.List(n.Context(), metav1.ListOptions{})
-	n.must(err)
+	n.Must(err)
 	watcher, err := watchtools.NewRetryWatcherWithContext(n.Context(), start.GetResourceVersion(), &cache.ListWatch{WatchFuncWithContext: client.Watch})
-	n.must(err)
+	n.Must(err)
 	h := &history[T]{}
 	var reading sync.WaitGroup
 	n.Cleanup(reading.Wait)
@@ -77,7 +77,7 @@ func (h *history[T]) revisions(n tenant, kind watch.EventType) map[string][]int 
 	revisions := map[string][]int{}
 	for _, object := range h.versions(kind) {
 		revision, err := strconv.Atoi(object.GetResourceVersion())
-		n.must(err)
+		n.Must(err)
 		revisions[object.GetName()] = append(revisions[object.GetName()], revision)
 	}
 	return revisions
@@ -86,14 +86,14 @@ func (h *history[T]) revisions(n tenant, kind watch.EventType) map[string][]int 
 // recordSecrets records a spoke's Secrets. The function it returns gives the history once that is up to date.
 func (n tenant) recordSecrets(spoke *rig.Cluster) func() *history[*corev1.Secret] {
 	n.Helper()
-	secrets := spoke.Kube.CoreV1().Secrets(n.namespace)
+	secrets := spoke.Kube.CoreV1().Secrets(n.Namespace)
 	h := record[*corev1.Secret](n, secrets)
 	return func() *history[*corev1.Secret] {
 		n.Helper()
 		marker, err := secrets.Create(n.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "marker-"}}, metav1.CreateOptions{})
-		n.must(err)
-		n.must(secrets.Delete(n.Context(), marker.Name, metav1.DeleteOptions{}))
-		n.eventually(func(context.Context) error {
+		n.Must(err)
+		n.Must(secrets.Delete(n.Context(), marker.Name, metav1.DeleteOptions{}))
+		n.Eventually(func(context.Context) error {
 			if len(h.revisions(n, watch.Deleted)[marker.Name]) == 0 {
 				return fmt.Errorf("the history of %s is behind", spoke.Name)
 			}

@@ -19,27 +19,28 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
 // The test is not parallel: it would slow the others more than it would gain.
 func TestNoHeldRunStartsBeforeItsCopies(t *testing.T) {
 	const (
-		count   = 200
 		latest  = 5 * time.Second
 		atATime = 40
 		shared  = "registry-pull"
 	)
+	count := fixture.Number(t, "SOAK_HELD_RUNS", 20)
 	n := newTenant(t)
-	n.createRepository(map[string]string{syncer.AnnotationSecrets: shared})
-	n.createSecret(shared)
+	n.CreateRepository(map[string]string{syncer.AnnotationSecrets: shared})
+	n.CreateSources(shared)
 	secrets, twins := map[*rig.Cluster]func() *history[*corev1.Secret]{}, map[*rig.Cluster]*history[*tektonv1.PipelineRun]{}
 	for _, spoke := range clusters.Spokes {
 		secrets[spoke] = n.recordSecrets(spoke)
-		twins[spoke] = record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.namespace))
+		twins[spoke] = record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.Namespace))
 	}
-	onHub := record[*tektonv1.PipelineRun](n, clusters.Hub.Tekton.TektonV1().PipelineRuns(n.namespace))
-	workloads := record[*kueue.Workload](n, clusters.Hub.Kueue.KueueV1beta2().Workloads(n.namespace))
+	onHub := record[*tektonv1.PipelineRun](n, clusters.Hub.Tekton.TektonV1().PipelineRuns(n.Namespace))
+	workloads := record[*kueue.Workload](n, clusters.Hub.Kueue.KueueV1beta2().Workloads(n.Namespace))
 
 	// A backlog in Kueue would give every Secret time to arrive. So only a few runs are on
 	// their way at once, and a Secret's delay counts from when its run has nominees.
@@ -48,11 +49,11 @@ func TestNoHeldRunStartsBeforeItsCopies(t *testing.T) {
 	group, ctx := errgroup.WithContext(t.Context())
 	group.SetLimit(atATime)
 	for i := range runs {
-		run, delay := n.newRun(fmt.Sprint("run-", i)).SetQueue(rig.HeldQueue), time.Duration(random.Int64N(int64(latest)))
+		run, delay := n.NewRun(fmt.Sprint("run-", i)).SetQueue(rig.HeldQueue), time.Duration(random.Int64N(int64(latest)))
 		runs[i] = run
 		reaches := func(stage string, test func(kueue.WorkloadStatus) bool) error {
 			name := run.WorkloadName()
-			return rig.Eventually(ctx, patience, func(context.Context) error {
+			return rig.Eventually(ctx, fixture.Patience, func(context.Context) error {
 				if !slices.ContainsFunc(workloads.versions(), func(w *kueue.Workload) bool { return w.Name == name && test(w.Status) }) {
 					return fmt.Errorf("%s is not %s", run.Name, stage)
 				}
@@ -73,8 +74,8 @@ func TestNoHeldRunStartsBeforeItsCopies(t *testing.T) {
 			return reaches("placed", func(s kueue.WorkloadStatus) bool { return s.ClusterName != nil })
 		})
 	}
-	n.must(group.Wait())
-	n.eventually(func(context.Context) error {
+	n.Must(group.Wait())
+	n.Eventually(func(context.Context) error {
 		succeeded := map[string]bool{}
 		for _, run := range onHub.versions() {
 			if run.IsSuccessful() {
@@ -89,7 +90,7 @@ func TestNoHeldRunStartsBeforeItsCopies(t *testing.T) {
 
 	started := 0
 	for _, spoke := range clusters.Spokes {
-		n.eventually(spoke.Holds(n.namespace))
+		n.Eventually(spoke.Holds(n.Namespace))
 		copies := secrets[spoke]()
 		made, removed, born := copies.revisions(n, watch.Added), copies.revisions(n, watch.Deleted), twins[spoke].revisions(n, watch.Added)
 		before := func(revisions []int, moment int) int {
@@ -121,27 +122,27 @@ func TestASpokeOutsideClustersIsNeverReleased(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
 	barred, permitted := clusters.Spokes[0], clusters.Spokes[1]
-	n.createRepository(map[string]string{syncer.AnnotationClusters: permitted.Name})
+	n.CreateRepository(map[string]string{syncer.AnnotationClusters: permitted.Name})
 	secrets := n.recordSecrets(barred)
-	workloads := record[*kueue.Workload](n, barred.Kueue.KueueV1beta2().Workloads(n.namespace))
+	workloads := record[*kueue.Workload](n, barred.Kueue.KueueV1beta2().Workloads(n.Namespace))
 
 	// The Secrets come once the barred spoke has quota for every run, so that it is a real contender.
 	runs := make([]*rig.Run, 4)
 	for i := range runs {
-		runs[i] = n.newRun(fmt.Sprint("run-", i)).SetQueue(rig.HeldQueue)
-		n.must(runs[i].Create(t.Context()))
+		runs[i] = n.NewRun(fmt.Sprint("run-", i)).SetQueue(rig.HeldQueue)
+		n.Must(runs[i].Create(t.Context()))
 	}
 	for _, run := range runs {
 		n.awaitHeld(run, barred)
-		n.must(run.CreateSecret(t.Context()))
+		n.Must(run.CreateSecret(t.Context()))
 	}
 	for _, run := range runs {
-		if spoke := n.awaitSpoke(run); spoke != permitted {
+		if spoke := n.AwaitSpoke(run); spoke != permitted {
 			t.Errorf("%s went to %s", run.Name, spoke.Name)
 		}
 		n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful)
 	}
-	n.eventually(func(context.Context) error {
+	n.Eventually(func(context.Context) error {
 		if gone := len(workloads.versions(watch.Deleted)); gone < len(runs) {
 			return fmt.Errorf("only %d Workloads have left %s", gone, barred.Name)
 		}
@@ -160,7 +161,7 @@ func TestASpokeOutsideClustersIsNeverReleased(t *testing.T) {
 // awaitHeld waits until the run has quota on the spoke.
 func (n tenant) awaitHeld(run *rig.Run, spoke *rig.Cluster) {
 	n.Helper()
-	n.eventually(func(ctx context.Context) error {
+	n.Eventually(func(ctx context.Context) error {
 		workload, err := run.WorkloadOn(ctx, spoke)
 		if err == nil && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadQuotaReserved) {
 			return fmt.Errorf("%s has no quota on %s: %v", run.Name, spoke.Name, workload.Status.Conditions)
@@ -176,14 +177,14 @@ func (n tenant) endsUnserved(run *rig.Run, reason syncer.Reason, words ...string
 	var workloads []*history[*kueue.Workload]
 	var twins []*history[*tektonv1.PipelineRun]
 	for _, spoke := range clusters.Spokes {
-		workloads = append(workloads, record[*kueue.Workload](n, spoke.Kueue.KueueV1beta2().Workloads(n.namespace)))
-		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.namespace)))
+		workloads = append(workloads, record[*kueue.Workload](n, spoke.Kueue.KueueV1beta2().Workloads(n.Namespace)))
+		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.Namespace)))
 	}
 	// A task that did start would otherwise end at once, and might beat the cancel.
 	run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
-	n.must(run.SetQueue(rig.HeldQueue).Create(n.Context()))
+	n.Must(run.SetQueue(rig.HeldQueue).Create(n.Context()))
 	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled, tektonv1.PipelineRunReason(reason))
-	n.eventually(run.Told(reason, words...))
+	n.Eventually(run.Told(reason, words...))
 
 	atRest := func(ctx context.Context) error {
 		workload, err := run.WorkloadOn(ctx, clusters.Hub)
@@ -196,56 +197,56 @@ func (n tenant) endsUnserved(run *rig.Run, reason syncer.Reason, words ...string
 				return fmt.Errorf("%s got the Workload %d times, and lost it %d times", spoke.Name, made, gone)
 			}
 			dispatches += len(twins[i].versions(watch.Added))
-			err = errors.Join(err, spoke.Holds(n.namespace)(ctx))
+			err = errors.Join(err, spoke.Holds(n.Namespace)(ctx))
 		}
 		if dispatches > 1 {
 			return fmt.Errorf("%d twins were created", dispatches)
 		}
 		return err
 	}
-	n.eventually(atRest)
-	n.consistently(atRest)
+	n.Eventually(atRest)
+	n.Consistently(atRest)
 }
 
 func TestARefusedHeldRunEnds(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	n.createRepository(nil)
-	n.createSecret("admin")
-	run := n.newRun("greedy")
+	n.CreateRepository(nil)
+	n.CreateSources("admin")
+	run := n.NewRun("greedy")
 	run.PipelineRun.Annotations[syncer.AnnotationSecrets] = "admin"
-	n.must(run.CreateSecret(t.Context()))
+	n.Must(run.CreateSecret(t.Context()))
 	n.endsUnserved(run, syncer.ReasonNotAllowed, `Secret "admin"`, syncer.AnnotationAllowSecrets)
 }
 
 func TestAHeldRunThatNoSpokeMayTakeEnds(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	n.createRepository(map[string]string{syncer.AnnotationClusters: "elsewhere"})
-	run := n.newRun("homeless")
-	n.must(run.CreateSecret(t.Context()))
+	n.CreateRepository(map[string]string{syncer.AnnotationClusters: "elsewhere"})
+	run := n.NewRun("homeless")
+	n.Must(run.CreateSecret(t.Context()))
 	n.endsUnserved(run, syncer.ReasonClusterNotAllowed, syncer.AnnotationClusters)
 }
 
 // The test is not parallel, because the setting holds for every run.
 func TestAHeldRunTimesOut(t *testing.T) {
 	n := newTenant(t)
-	n.must(clusters.Hub.Configure(t.Context(), map[string]string{"hold-timeout": "3s"}))
-	defer func() { n.must(clusters.Hub.Configure(t.Context(), map[string]string{"hold-timeout": ""})) }()
-	run := n.newRun("secretless")
+	n.Must(clusters.Hub.Configure(t.Context(), map[string]string{"hold-timeout": "3s"}))
+	defer func() { n.Must(clusters.Hub.Configure(t.Context(), map[string]string{"hold-timeout": ""})) }()
+	run := n.NewRun("secretless")
 	n.endsUnserved(run, syncer.ReasonHoldTimedOut, run.Secret.Name)
 }
 
 func TestPreStepInAHeldRun(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	n.createRepository(map[string]string{syncer.AnnotationAllowSecrets: "push"})
-	n.createSecret("push")
-	run := n.newRun("both").SetQueue(rig.HeldQueue).
+	n.CreateRepository(map[string]string{syncer.AnnotationAllowSecrets: "push"})
+	n.CreateSources("push")
+	run := n.NewRun("both").SetQueue(rig.HeldQueue).
 		AddPreStep(tektonv1.Param{Name: syncer.ParamSecrets, Value: tektonv1.ParamValue{Type: tektonv1.ParamTypeArray, ArrayVal: []string{"push"}}})
 	n.runsWithExactly(run, "clone", func(spoke *rig.Cluster) {
-		preStep, err := spoke.Tekton.TektonV1beta1().CustomRuns(n.namespace).List(t.Context(), metav1.ListOptions{})
-		n.must(err)
+		preStep, err := spoke.Tekton.TektonV1beta1().CustomRuns(n.Namespace).List(t.Context(), metav1.ListOptions{})
+		n.Must(err)
 		if len(preStep.Items) != 1 || !preStep.Items[0].IsSuccessful() || !strings.Contains(fmt.Sprint(preStep.Items[0].Status.Results), "push") {
 			t.Errorf("the pre-steps are %+v", preStep.Items)
 		}
@@ -257,8 +258,8 @@ func TestTakingTheHoldOffAQueueReleasesItsRuns(t *testing.T) {
 	n := newTenant(t)
 	setHold := func(on bool) {
 		for _, spoke := range clusters.Spokes {
-			n.must(spoke.SetHold(t.Context(), rig.Queue, on))
-			n.eventually(func(ctx context.Context) error {
+			n.Must(spoke.SetHold(t.Context(), rig.Queue, on))
+			n.Eventually(func(ctx context.Context) error {
 				queue, err := spoke.Kueue.KueueV1beta2().ClusterQueues().Get(ctx, rig.Queue, metav1.GetOptions{})
 				if err != nil {
 					return err
@@ -272,14 +273,14 @@ func TestTakingTheHoldOffAQueueReleasesItsRuns(t *testing.T) {
 	}
 	setHold(true)
 	defer setHold(false)
-	run := n.newRun("secretless")
-	n.must(run.Create(t.Context()))
-	n.eventually(run.Told(syncer.ReasonSourceMissing))
+	run := n.NewRun("secretless")
+	n.Must(run.Create(t.Context()))
+	n.Eventually(run.Told(syncer.ReasonSourceMissing))
 	for _, spoke := range clusters.Spokes {
 		if _, err := run.On(t.Context(), spoke); err == nil {
 			t.Fatalf("the run was not held back from %s", spoke.Name)
 		}
 	}
 	setHold(false)
-	n.awaitSpoke(run)
+	n.AwaitSpoke(run)
 }

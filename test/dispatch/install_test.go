@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
 )
@@ -23,7 +24,7 @@ import (
 // installer follows docs/migration.md. The hub has its controller already, so each of these
 // tests borrows a spoke as a cluster with none. Nothing there runs a Deployment.
 type installer struct {
-	tenant
+	fixture.Tenant
 	cluster *rig.Cluster
 }
 
@@ -31,7 +32,7 @@ type installer struct {
 func (i installer) kubectl(input string, args ...string) string {
 	i.Helper()
 	path, err := tool.Path(i.Context(), tool.Kubectl, os.Stderr)
-	i.must(err)
+	i.Must(err)
 	cmd := exec.CommandContext(i.Context(), path, append([]string{"--kubeconfig", i.cluster.Kubeconfig}, args...)...)
 	cmd.Env, cmd.Dir, cmd.Stdin = []string{"HOME=" + clusters.Dir}, clusters.Root, strings.NewReader(input)
 	output, err := cmd.CombinedOutput()
@@ -44,11 +45,11 @@ func (i installer) kubectl(input string, args ...string) string {
 func (i installer) text(pattern string) string {
 	i.Helper()
 	files, err := filepath.Glob(filepath.Join(clusters.Root, pattern))
-	i.must(err)
+	i.Must(err)
 	var documents []string
 	for _, file := range files {
 		content, err := os.ReadFile(file)
-		i.must(err)
+		i.Must(err)
 		documents = append(documents, string(content))
 	}
 	return strings.Join(documents, "---\n")
@@ -61,7 +62,7 @@ func (i installer) awaitRight(namespace, verb, resource string, want bool) {
 		User:               serviceaccount.MakeUsername(namespace, rig.ControllerAccount),
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource},
 	}}
-	i.eventually(func(ctx context.Context) error {
+	i.Eventually(func(ctx context.Context) error {
 		answer, err := i.cluster.Kube.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		if err == nil && answer.Status.Allowed != want {
 			return fmt.Errorf("%s may %s %s: %t", review.Spec.User, verb, resource, !want)
@@ -73,13 +74,13 @@ func (i installer) awaitRight(namespace, verb, resource string, want bool) {
 func (i installer) deployment() *appsv1.Deployment {
 	i.Helper()
 	deployment, err := i.cluster.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(i.Context(), "workload-controller", metav1.GetOptions{})
-	i.must(err)
+	i.Must(err)
 	return deployment
 }
 
 func TestInstallOverSyncerService(t *testing.T) {
 	t.Parallel()
-	i := installer{tenant{T: t}, clusters.Spokes[0]}
+	i := installer{fixture.Tenant{T: t}, clusters.Spokes[0]}
 	i.kubectl("", "apply", "-f", "test/dispatch/testdata/syncer-service.yaml")
 	i.awaitRight(rig.SystemNamespace, "create", "secrets", true)
 	old := i.deployment()
@@ -94,7 +95,7 @@ func TestInstallOverSyncerService(t *testing.T) {
 		t.Error("the Deployment was not replaced in place")
 	}
 	fresh, err := clusters.Hub.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(t.Context(), old.Name, metav1.GetOptions{})
-	i.must(err)
+	i.Must(err)
 	if diff := cmp.Diff(fresh.Spec, replaced.Spec); diff != "" {
 		t.Errorf("-a fresh install +one over syncer-service:\n%s", diff)
 	}
@@ -111,7 +112,7 @@ func TestInstallOverSyncerService(t *testing.T) {
 func TestInstallBesideTheOperatorsSyncerService(t *testing.T) {
 	t.Parallel()
 	const theirs, marked, renamed = "openshift-pipelines", "workload-controller # cluster-wide", "tekton-syncer"
-	i := installer{tenant{T: t}, clusters.Spokes[1]}
+	i := installer{fixture.Tenant{T: t}, clusters.Spokes[1]}
 	if command := "s/" + marked + "/" + renamed + "/"; !strings.Contains(i.text("docs/migration.md"), command) {
 		t.Fatalf("docs/migration.md no longer says %s", command)
 	}
@@ -126,14 +127,14 @@ func TestInstallBesideTheOperatorsSyncerService(t *testing.T) {
 
 func TestInstalledPodPassesRestrictedPodSecurity(t *testing.T) {
 	t.Parallel()
-	i := installer{tenant{T: t}, clusters.Hub}
+	i := installer{fixture.Tenant{T: t}, clusters.Hub}
 	template := i.deployment().Spec.Template
 	admit := func() error {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "controller", Labels: template.Labels}, Spec: template.Spec}
 		_, err := i.cluster.Kube.CoreV1().Pods(rig.SystemNamespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	}
-	i.must(admit())
+	i.Must(admit())
 
 	// The baseline level would allow this.
 	template.Spec.Containers[0].SecurityContext.Capabilities = nil

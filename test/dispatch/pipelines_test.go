@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -36,11 +37,11 @@ const decoys = `
 func (n tenant) loadExample(file string) *rig.Run {
 	n.Helper()
 	objects, err := clusters.Read("examples/repository.yaml", inlineExample, konfluxExample)
-	n.must(err)
-	n.must(clusters.Hub.ApplyObjects(n.Context(), n.namespace, rig.OfKind(objects, "Repository", "Secret", "ConfigMap", "ServiceAccount")...))
-	n.must(clusters.Hub.ApplyYAML(n.Context(), n.namespace, "---"+decoys))
-	run, err := clusters.Hub.LoadRun(n.namespace, "build", file)
-	n.must(err)
+	n.Must(err)
+	n.Must(clusters.Hub.ApplyObjects(n.Context(), n.Namespace, rig.OfKind(objects, "Repository", "Secret", "ConfigMap", "ServiceAccount")...))
+	n.Apply(clusters.Hub, decoys)
+	run, err := clusters.Hub.LoadRun(n.Namespace, "build", file)
+	n.Must(err)
 	return run
 }
 
@@ -54,19 +55,16 @@ func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(sp
 		histories[spoke] = n.recordSecrets(spoke)
 	}
 	run.PipelineRun.Labels[rig.LabelKeepRunning] = lastTask
-	n.must(run.Submit(ctx))
-	chosen := n.awaitSpoke(run)
+	n.Must(run.Submit(ctx))
+	chosen := n.AwaitSpoke(run)
 	n.awaitPod(run, chosen, lastTask)
 
 	objects = append(objects, "secrets/"+run.Secret.Name)
-	n.must(chosen.Holds(n.namespace, objects...)(ctx))
+	n.Must(chosen.Holds(n.Namespace, objects...)(ctx))
 	var secrets []string
 	for _, object := range objects {
 		if name, isSecret := strings.CutPrefix(object, "secrets/"); isSecret {
-			source, err := clusters.Hub.Kube.CoreV1().Secrets(n.namespace).Get(ctx, name, metav1.GetOptions{})
-			n.must(err)
-			copied, err := chosen.Kube.CoreV1().Secrets(n.namespace).Get(ctx, name, metav1.GetOptions{})
-			n.must(err)
+			source, copied := n.Secret(clusters.Hub, name), n.Secret(chosen, name)
 			if copied.Type != source.Type || !maps.EqualFunc(copied.Data, source.Data, slices.Equal) {
 				n.Errorf("the copy of %s differs from its source", name)
 			}
@@ -76,10 +74,10 @@ func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(sp
 	slices.Sort(secrets)
 	meanwhile(chosen)
 
-	n.must(chosen.FinishPods(ctx, n.namespace, run.Name))
+	n.Must(chosen.FinishPods(ctx, n.Namespace, run.Name))
 	n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful, tektonv1.PipelineRunReasonCompleted)
 	for spoke, upToDate := range histories {
-		n.eventually(spoke.Holds(n.namespace))
+		n.Eventually(spoke.Holds(n.Namespace))
 		if diff := cmp.Diff(map[*rig.Cluster][]string{chosen: secrets}[spoke], upToDate().names()); diff != "" {
 			n.Errorf("the Secrets that %s ever had:\n%s", spoke.Name, diff)
 		}
@@ -91,10 +89,10 @@ func TestInlinePipeline(t *testing.T) {
 	n := newTenant(t)
 	run := n.loadExample(inlineExample)
 	n.runsWithExactly(run, "push", func(spoke *rig.Cluster) {
-		n.eventually(run.Told(syncer.ReasonNotAllowed, `Secret "release-key"`,
+		n.Eventually(run.Told(syncer.ReasonNotAllowed, `Secret "release-key"`,
 			`syncer.tekton.dev/allow-secrets: "registry-pull, registry-push, test-*, release-key" on Repository "app"`))
 		preStep, err := run.PreStepOn(t.Context(), spoke)
-		n.must(err)
+		n.Must(err)
 		results := map[string]string{}
 		for _, result := range preStep.Status.Results {
 			results[result.Name] = result.Value
@@ -113,9 +111,9 @@ func TestKonfluxPipeline(t *testing.T) {
 	run.PipelineRun.Spec.Params = tektonv1.Params{{Name: "catalog", Value: *tektonv1.NewStructuredValues(n.serveCatalog(slices.Concat(spec.Tasks, spec.Finally)))}}
 
 	n.runsWithExactly(run, "show-sbom", func(spoke *rig.Cluster) {
-		n.eventually(run.Told(syncer.ReasonNotInspected, "defined elsewhere: 18"))
-		pods, err := spoke.Kube.CoreV1().Pods(n.namespace).List(t.Context(), metav1.ListOptions{})
-		n.must(err)
+		n.Eventually(run.Told(syncer.ReasonNotInspected, "defined elsewhere: 18"))
+		pods, err := spoke.Kube.CoreV1().Pods(n.Namespace).List(t.Context(), metav1.ListOptions{})
+		n.Must(err)
 		if len(pods.Items) != 18 {
 			t.Errorf("%d tasks ran", len(pods.Items))
 		}
@@ -134,10 +132,10 @@ func TestKonfluxPipeline(t *testing.T) {
 func TestPipelineFromAPrivateRepository(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	n.createRepository(map[string]string{syncer.AnnotationAllowSecrets: "resolver-token, test-*"})
-	n.createSecret("test-database")
-	n.createSecret("test-unused")
-	url := n.serveGit(n.createSecret("resolver-token"), "pipeline.yaml", `
+	n.CreateRepository(map[string]string{syncer.AnnotationAllowSecrets: "resolver-token, test-*"})
+	n.CreateSources("test-database", "test-unused")
+	token := n.CreateSecret(clusters.Hub, fixture.NewSecret("resolver-token")).Data["token"]
+	url := n.serveGit(string(token), "pipeline.yaml", `
 apiVersion: tekton.dev/v1
 kind: Pipeline
 metadata: {name: private}
@@ -149,7 +147,7 @@ spec:
     taskSpec:
       steps: [{name: step, image: localhost/shell, script: "true", envFrom: [{secretRef: {name: test-database}}]}]
 `)
-	run := n.newRun("private").SetQueue(rig.HeldQueue)
+	run := n.NewRun("private").SetQueue(rig.HeldQueue)
 	ref := &tektonv1.PipelineRef{ResolverRef: tektonv1.ResolverRef{Resolver: "git"}}
 	for name, value := range map[string]string{"url": url, "revision": "main", "pathInRepo": "pipeline.yaml", "gitToken": "resolver-token", "gitTokenKey": "token"} {
 		ref.Params = append(ref.Params, tektonv1.Param{Name: name, Value: *tektonv1.NewStructuredValues(value)})

@@ -41,20 +41,20 @@ func (n tenant) serveCatalog(tasks []tektonv1.PipelineTask) string {
 	catalog := server.Listener.Addr().String() + "/catalog"
 	for _, task := range tasks {
 		manifest, err := json.Marshal(catalogTask(task))
-		n.must(err)
+		n.Must(err)
 		var layer bytes.Buffer
 		archive := tar.NewWriter(&layer)
-		n.must(archive.WriteHeader(&tar.Header{Name: task.Name, Size: int64(len(manifest))}))
+		n.Must(archive.WriteHeader(&tar.Header{Name: task.Name, Size: int64(len(manifest))}))
 		_, err = archive.Write(manifest)
-		n.must(errors.Join(err, archive.Close()))
+		n.Must(errors.Join(err, archive.Close()))
 		image, err := mutate.Append(empty.Image, mutate.Addendum{
 			Layer:       static.NewLayer(layer.Bytes(), types.DockerUncompressedLayer),
 			Annotations: map[string]string{"dev.tekton.image.apiVersion": "v1", "dev.tekton.image.kind": "task", "dev.tekton.image.name": task.Name},
 		})
-		n.must(err)
+		n.Must(err)
 		tag, err := name.NewTag(catalog + "/task-" + task.Name + ":0.1")
-		n.must(err)
-		n.must(remote.Write(tag, image, remote.WithContext(n.Context())))
+		n.Must(err)
+		n.Must(remote.Write(tag, image, remote.WithContext(n.Context())))
 	}
 	return catalog
 }
@@ -82,11 +82,11 @@ func catalogTask(use tektonv1.PipelineTask) *tektonv1.Task {
 func (n tenant) serveGit(token, file, content string) string {
 	n.Helper()
 	git, err := exec.LookPath("git")
-	n.must(err)
+	n.Must(err)
 	root := n.TempDir()
 	repository := filepath.Join(root, "private")
-	n.must(os.Mkdir(repository, 0o700))
-	n.must(os.WriteFile(filepath.Join(repository, file), []byte(content), 0o600))
+	n.Must(os.Mkdir(repository, 0o700))
+	n.Must(os.WriteFile(filepath.Join(repository, file), []byte(content), 0o600))
 	for _, args := range []string{"init --initial-branch=main", "add .", "-c user.name=test -c user.email=test@example.com commit --message=pipeline"} {
 		command := exec.CommandContext(n.Context(), git, strings.Fields(args)...)
 		command.Dir, command.Env = repository, []string{"HOME=" + root, "GIT_CONFIG_NOSYSTEM=1"}

@@ -22,9 +22,9 @@ import (
 // newStoppableRun has the tasks clone and then build, and report in `finally`, which needs
 // the Secret "notify". Each runs until it is told to finish.
 func (n tenant) newStoppableRun() *rig.Run {
-	n.createRepository(map[string]string{syncer.AnnotationAllowSecrets: "notify"})
-	n.createSecret("notify")
-	run := n.newRun("stoppable")
+	n.CreateRepository(map[string]string{syncer.AnnotationAllowSecrets: "notify"})
+	n.CreateSources("notify")
+	run := n.NewRun("stoppable")
 	run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
 	build, report := rig.Task("build"), rig.Task("report")
 	build.RunAfter = []string{"clone"}
@@ -37,10 +37,10 @@ func (n tenant) newStoppableRun() *rig.Run {
 // start submits the run, and waits until clone is running and the copies are there.
 func (n tenant) start(run *rig.Run) *rig.Cluster {
 	n.Helper()
-	n.must(run.Submit(n.Context()))
-	spoke := n.awaitSpoke(run)
+	n.Must(run.Submit(n.Context()))
+	spoke := n.AwaitSpoke(run)
 	n.awaitPod(run, spoke, "clone")
-	n.eventually(spoke.Holds(n.namespace, "secrets/notify", "secrets/"+run.Secret.Name))
+	n.Eventually(spoke.Holds(n.Namespace, "secrets/notify", "secrets/"+run.Secret.Name))
 	return spoke
 }
 
@@ -48,8 +48,8 @@ func (n tenant) start(run *rig.Run) *rig.Cluster {
 func (n tenant) runsFinally(run *rig.Run, spoke *rig.Cluster) {
 	n.Helper()
 	n.awaitPod(run, spoke, "report")
-	n.consistently(spoke.Holds(n.namespace, "secrets/notify", "secrets/"+run.Secret.Name))
-	n.must(spoke.FinishPods(n.Context(), n.namespace, run.Name))
+	n.Consistently(spoke.Holds(n.Namespace, "secrets/notify", "secrets/"+run.Secret.Name))
+	n.Must(spoke.FinishPods(n.Context(), n.Namespace, run.Name))
 }
 
 func hasSpecStatus(run *rig.Run, c *rig.Cluster, want tektonv1.PipelineRunSpecStatus) func(context.Context) error {
@@ -65,7 +65,7 @@ func hasSpecStatus(run *rig.Run, c *rig.Cluster, want tektonv1.PipelineRunSpecSt
 // awaitTwinStopping waits until the twin has a graceful stop. Tekton shows no sign of one until the running task ends.
 func (n tenant) awaitTwinStopping(run *rig.Run, spoke *rig.Cluster) {
 	n.Helper()
-	n.eventually(hasSpecStatus(run, spoke, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.Eventually(hasSpecStatus(run, spoke, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
 	n.awaitPod(run, spoke, "clone")
 }
 
@@ -83,22 +83,22 @@ func TestAStopActsOnTheTwin(t *testing.T) {
 			run := n.newStoppableRun()
 			var tasks []*history[*tektonv1.TaskRun]
 			for _, spoke := range clusters.Spokes {
-				tasks = append(tasks, record[*tektonv1.TaskRun](n, spoke.Tekton.TektonV1().TaskRuns(n.namespace)))
+				tasks = append(tasks, record[*tektonv1.TaskRun](n, spoke.Tekton.TektonV1().TaskRuns(n.Namespace)))
 			}
 			spoke := n.start(run)
 
-			n.must(run.SetSpecStatus(t.Context(), stop))
+			n.Must(run.SetSpecStatus(t.Context(), stop))
 			if stop == tektonv1.PipelineRunSpecStatusStoppedRunFinally {
 				n.awaitTwinStopping(run, spoke)
-				n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
+				n.Must(spoke.FinishPods(t.Context(), n.Namespace, run.Name))
 			}
 			if stop != tektonv1.PipelineRunSpecStatusCancelled {
 				n.runsFinally(run, spoke)
 			}
 			n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
-			n.eventually(run.Told(syncer.ReasonCancelForwarded, string(stop)))
-			n.eventually(spoke.Holds(n.namespace))
-			n.eventually(func(context.Context) error {
+			n.Eventually(run.Told(syncer.ReasonCancelForwarded, string(stop)))
+			n.Eventually(spoke.Holds(n.Namespace))
+			n.Eventually(func(context.Context) error {
 				got := map[string]bool{}
 				for _, task := range tasks[slices.Index(clusters.Spokes, spoke)].versions() {
 					got[task.Labels[pipeline.PipelineTaskLabelKey]] = task.IsCancelled()
@@ -114,8 +114,8 @@ func TestAStopActsOnTheTwin(t *testing.T) {
 
 func (n tenant) patchLocalQueue(queue, patch string) {
 	n.Helper()
-	_, err := clusters.Hub.Kueue.KueueV1beta2().LocalQueues(n.namespace).Patch(n.Context(), queue, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	n.must(err)
+	_, err := clusters.Hub.Kueue.KueueV1beta2().LocalQueues(n.Namespace).Patch(n.Context(), queue, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	n.Must(err)
 }
 
 func TestCancelBeforeDispatch(t *testing.T) {
@@ -126,24 +126,24 @@ func TestCancelBeforeDispatch(t *testing.T) {
 			n.Errorf("tasks were started: %v", ended.Status.ChildReferences)
 		}
 		for _, spoke := range clusters.Spokes {
-			n.eventually(spoke.Holds(n.namespace))
+			n.Eventually(spoke.Holds(n.Namespace))
 		}
 	}
 	t.Run("queued", func(t *testing.T) {
 		t.Parallel()
 		n := newTenant(t)
 		n.patchLocalQueue(rig.Queue, `{"spec": {"stopPolicy": "Hold"}}`)
-		n.eventually(func(ctx context.Context) error {
-			queue, err := clusters.Hub.Kueue.KueueV1beta2().LocalQueues(n.namespace).Get(ctx, rig.Queue, metav1.GetOptions{})
+		n.Eventually(func(ctx context.Context) error {
+			queue, err := clusters.Hub.Kueue.KueueV1beta2().LocalQueues(n.Namespace).Get(ctx, rig.Queue, metav1.GetOptions{})
 			if err == nil && !slices.ContainsFunc(queue.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == "Stopped" }) {
 				return fmt.Errorf("the queue has not stopped: %v", queue.Status.Conditions)
 			}
 			return err
 		})
 		run := n.newStoppableRun()
-		n.must(run.Submit(t.Context()))
-		n.eventually(func(ctx context.Context) error { _, err := run.WorkloadOn(ctx, clusters.Hub); return err })
-		n.must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+		n.Must(run.Submit(t.Context()))
+		n.Eventually(func(ctx context.Context) error { _, err := run.WorkloadOn(ctx, clusters.Hub); return err })
+		n.Must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
 		n.patchLocalQueue(rig.Queue, `{"spec": {"stopPolicy": "None"}}`)
 		endsWithoutTasks(n, run)
 	})
@@ -152,9 +152,9 @@ func TestCancelBeforeDispatch(t *testing.T) {
 		t.Parallel()
 		n := newTenant(t)
 		run := n.newStoppableRun().SetQueue(rig.HeldQueue)
-		n.must(run.Create(t.Context()))
+		n.Must(run.Create(t.Context()))
 		n.awaitHeld(run, clusters.Spokes[0])
-		n.must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+		n.Must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
 		endsWithoutTasks(n, run)
 	})
 }
@@ -162,14 +162,14 @@ func TestCancelBeforeDispatch(t *testing.T) {
 func (n tenant) setActive(run *rig.Run, active bool) {
 	n.Helper()
 	patch := fmt.Appendf(nil, `{"spec": {"active": %t}}`, active)
-	_, err := clusters.Hub.Kueue.KueueV1beta2().Workloads(n.namespace).Patch(n.Context(), run.WorkloadName(), types.MergePatchType, patch, metav1.PatchOptions{})
-	n.must(err)
+	_, err := clusters.Hub.Kueue.KueueV1beta2().Workloads(n.Namespace).Patch(n.Context(), run.WorkloadName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	n.Must(err)
 }
 
 func (n tenant) forwardedNothing(run *rig.Run) {
 	n.Helper()
 	events, err := run.Events(n.Context())
-	n.must(err)
+	n.Must(err)
 	if i := slices.IndexFunc(events, func(e corev1.Event) bool { return e.Reason == string(syncer.ReasonCancelForwarded) }); i >= 0 {
 		n.Errorf("the eviction's stop was forwarded: %s", events[i].Message)
 	}
@@ -181,20 +181,20 @@ func TestAnEvictedRunKeepsItsSecretsForFinally(t *testing.T) {
 	n := newTenant(t)
 	run := n.newStoppableRun()
 	spoke := n.start(run)
-	n.eventually(func(ctx context.Context) error {
+	n.Eventually(func(ctx context.Context) error {
 		onHub, err := run.On(ctx, clusters.Hub)
 		if err == nil && !onHub.HasStarted() {
 			return fmt.Errorf("the hub has not heard that %s started", run.Name)
 		}
 		return err
 	})
-	n.must(run.UpdateWorkloadStatus(t.Context(), clusters.Hub, preempt))
-	n.eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.Must(run.UpdateWorkloadStatus(t.Context(), clusters.Hub, preempt))
+	n.Eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
 	n.awaitTwinStopping(run, spoke)
-	n.must(spoke.FinishPods(t.Context(), n.namespace, run.Name))
+	n.Must(spoke.FinishPods(t.Context(), n.Namespace, run.Name))
 	n.runsFinally(run, spoke)
 	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
-	n.eventually(spoke.Holds(n.namespace))
+	n.Eventually(spoke.Holds(n.Namespace))
 	n.forwardedNothing(run)
 }
 
@@ -206,26 +206,26 @@ func TestAnEvictionsStopIsNotForwardedToALaterTwin(t *testing.T) {
 	run := n.newStoppableRun().SetQueue(rig.HeldQueue)
 	var twins []*history[*tektonv1.PipelineRun]
 	for _, spoke := range clusters.Spokes {
-		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.namespace)))
+		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.Namespace)))
 	}
-	n.must(run.Create(t.Context()))
+	n.Must(run.Create(t.Context()))
 	n.awaitHeld(run, clusters.Spokes[0])
 	n.setActive(run, false)
-	n.eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
-	n.must(run.CreateSecret(t.Context()))
+	n.Eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
+	n.Must(run.CreateSecret(t.Context()))
 	n.setActive(run, true)
 
-	spoke := n.awaitSpoke(run)
+	spoke := n.AwaitSpoke(run)
 	n.awaitPod(run, spoke, "report")
 	t.Logf("Kueue created the twin with spec.status %q", twins[slices.Index(clusters.Spokes, spoke)].versions(watch.Added)[0].Spec.Status)
-	_, err := spoke.Tekton.TektonV1().PipelineRuns(n.namespace).Patch(t.Context(), run.Name, types.MergePatchType, []byte(`{"spec": {"status": null}}`), metav1.PatchOptions{})
-	n.must(err)
-	n.consistently(hasSpecStatus(run, spoke, ""))
-	n.must(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally)(t.Context()))
+	_, err := spoke.Tekton.TektonV1().PipelineRuns(n.Namespace).Patch(t.Context(), run.Name, types.MergePatchType, []byte(`{"spec": {"status": null}}`), metav1.PatchOptions{})
+	n.Must(err)
+	n.Consistently(hasSpecStatus(run, spoke, ""))
+	n.Must(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally)(t.Context()))
 	n.forwardedNothing(run)
 
 	// A user's cancel still gets through.
-	n.must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
+	n.Must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
 	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled)
 }
 
