@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
@@ -21,7 +22,7 @@ func revoke(t *testing.T, c *rig.Cluster, role, resource string) (restore func()
 	t.Helper()
 	roles := c.Kube.RbacV1().ClusterRoles()
 	whole, err := roles.Get(t.Context(), role, metav1.GetOptions{})
-	must(t, err)
+	fixture.Must(t, err)
 	whole.ResourceVersion = ""
 	less := whole.DeepCopy()
 	for i, rule := range less.Rules {
@@ -30,7 +31,7 @@ func revoke(t *testing.T, c *rig.Cluster, role, resource string) (restore func()
 	less.Rules = slices.DeleteFunc(less.Rules, func(rule rbacv1.PolicyRule) bool { return len(rule.Resources) == 0 })
 	update := func(role *rbacv1.ClusterRole) {
 		_, err := roles.Update(context.Background(), role, metav1.UpdateOptions{})
-		must(t, err)
+		fixture.Must(t, err)
 	}
 	update(less)
 	t.Cleanup(func() { update(whole) })
@@ -39,19 +40,19 @@ func revoke(t *testing.T, c *rig.Cluster, role, resource string) (restore func()
 
 func TestRemovingPaCRemovesNothing(t *testing.T) {
 	ctx := t.Context()
-	n, stuck := onboard(t), newTenant(t, "stuck")
+	n, stuck := onboard(t), newTenant(t)
 	// Here the Namespace asks too, and the Repository's Secret must outlive the CRD all the same.
-	both := onboard(t, "both")
+	both := onboard(t)
 	both.annotate(namespace, map[string]string{"provision": "true"})
-	plain := newTenant(t, "plain")
+	plain := newTenant(t)
 	plain.annotate(namespace, asking)
 	plain.await(east, everything...)
 	stuck.createRepository(nil)
 	stuck.patch(hub, repository, `{"metadata": {"finalizers": ["test.invalid/stuck"]}}`)
 	crds, err := fleet.ModuleCRDs(ctx, tool.PaCModule)
-	must(t, err)
+	fixture.Must(t, err)
 	definitions := hub.Dynamic.Resource(rig.CRDResource)
-	install := func() { must(t, hub.ApplyObjects(context.Background(), "", crds...)) }
+	install := func() { fixture.Must(t, hub.ApplyObjects(context.Background(), "", crds...)) }
 	intact := func() {
 		t.Helper()
 		n.keeps(east, everything...)
@@ -59,15 +60,15 @@ func TestRemovingPaCRemovesNothing(t *testing.T) {
 	}
 
 	// While the CRD is being deleted, the hub lists no Repository and reports no error.
-	must(t, definitions.Delete(ctx, crds[0].GetName(), metav1.DeleteOptions{}))
+	fixture.Must(t, definitions.Delete(ctx, crds[0].GetName(), metav1.DeleteOptions{}))
 	t.Cleanup(install)
 	n.awaitEvent(syncer.ReasonRemovalWithheld, "The Repository CRD")
 	n.lacks(hub, repository)
 	intact()
 
-	whileDown(t, func() {
+	controller.WhileDown(t, func() {
 		stuck.patch(hub, repository, `{"metadata": {"finalizers": null}}`)
-		eventually(t, func(ctx context.Context) error {
+		fixture.Eventually(t, func(ctx context.Context) error {
 			if _, err := definitions.Get(ctx, crds[0].GetName(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 				return errors.Join(errors.New("the CRD is still there"), err)
 			}
@@ -81,9 +82,9 @@ func TestRemovingPaCRemovesNothing(t *testing.T) {
 
 	// Installed anew, it is healthy and empty. A tenant that comes up shows that we have seen that.
 	install()
-	fresh := newTenant(t, "fresh")
-	eventually(t, func(ctx context.Context) error {
-		_, err := hub.CreateRepository(ctx, fresh.name, map[string]string{syncer.AnnotationProvision: "true"})
+	fresh := newTenant(t)
+	fixture.Eventually(t, func(ctx context.Context) error {
+		_, err := hub.CreateRepository(ctx, fresh.Namespace, map[string]string{syncer.AnnotationProvision: "true"})
 		return err
 	})
 	fresh.await(east, queue)
@@ -96,11 +97,11 @@ func TestRemovingPaCRemovesNothing(t *testing.T) {
 func TestAnUnreadableHubRemovesNothing(t *testing.T) {
 	n := onboard(t)
 	var restore func()
-	whileDown(t, func() {
+	controller.WhileDown(t, func() {
 		restore = revoke(t, hub, rig.ControllerAccount, "repositories")
 		n.remove(hub, repository)
 	})
-	must(t, controller.Await(t.Context(), controller.Logged("Cannot watch the hub")))
+	fixture.Must(t, controller.Await(t.Context(), controller.Logged("Cannot watch the hub")))
 	n.keeps(east, everything...)
 	restore()
 	n.awaitGone(east, namespace)
@@ -110,22 +111,22 @@ func TestAnUnreadableHubRemovesNothing(t *testing.T) {
 func TestAStaleCacheRemovesNothing(t *testing.T) {
 	configure(t, map[string]string{"provision-grace": "1h"})
 	between, err := proxy.Start(hub.Config, fleet.Certificate)
-	must(t, err)
+	fixture.Must(t, err)
 	direct, err := hub.KubeconfigFor(t.Context(), rig.SystemNamespace, rig.ControllerAccount)
-	must(t, err)
+	fixture.Must(t, err)
 	kubeconfig, err := between.Kubeconfig(direct)
-	must(t, err)
+	fixture.Must(t, err)
 	defer between.Close()
-	whileDown(t, func() {
-		behind, err := fleet.StartController(t.Context(), rig.ControllerOptions{Kubeconfig: kubeconfig})
-		must(t, err)
-		defer func() { must(t, behind.Stop()) }()
-		n, witness := onboard(t), onboard(t, "witness")
+	controller.WhileDown(t, func() {
+		behind, err := fixture.StartController(t.Context(), fleet, rig.ControllerOptions{Kubeconfig: kubeconfig})
+		fixture.Must(t, err)
+		defer func() { fixture.Must(t, behind.Stop()) }()
+		n, witness := onboard(t), onboard(t)
 		for _, each := range []tenant{n, witness} {
 			each.remove(hub, repository)
 			each.awaitEvent(syncer.ReasonRemovalScheduled, east.Name)
 		}
-		eventually(t, func(context.Context) error {
+		fixture.Eventually(t, func(context.Context) error {
 			if between.Freeze(proxy.Resource("repositories")) == 0 {
 				return errors.New("no watch is open")
 			}
@@ -143,9 +144,9 @@ func TestAStaleCacheRemovesNothing(t *testing.T) {
 }
 
 func TestForbiddenTenantCachesStopNoDelivery(t *testing.T) {
-	n, leaving := onboard(t), onboard(t, "leaving")
+	n, leaving := onboard(t), onboard(t)
 	var restore func()
-	whileDown(t, func() {
+	controller.WhileDown(t, func() {
 		restore = revoke(t, hub, rig.ControllerAccount, "networkpolicies")
 		leaving.remove(hub, repository)
 	})
@@ -172,7 +173,7 @@ func TestWhatCannotBeListedKeepsTheNamespace(t *testing.T) {
 func TestABadSettingsEditRemovesNothing(t *testing.T) {
 	n := onboard(t)
 	configure(t, map[string]string{"provision-delete-namespaces": "flase"})
-	must(t, controller.Await(t.Context(), controller.Logged("flase")))
+	fixture.Must(t, controller.Await(t.Context(), controller.Logged("flase")))
 	n.remove(hub, repository)
 	n.awaitEvent(syncer.ReasonRemovalWithheld, "flase")
 	n.has(east, everything...)

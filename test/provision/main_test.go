@@ -7,19 +7,15 @@ package provision_test
 import (
 	"cmp"
 	"context"
-	"errors"
-	"flag"
-	"fmt"
 	"maps"
-	"os"
 	"testing"
 	"time"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
 const (
-	patience = 90 * time.Second
 	// grace is shorter than the time for which a warning must last, so a warning that
 	// nothing is removed comes after the moment at which it would have been.
 	grace = time.Second
@@ -30,7 +26,7 @@ const (
 var (
 	fleet            *rig.Rig
 	hub, east, west  *rig.Cluster
-	controller       *rig.Controller
+	controller       *fixture.Controller
 	standardSettings = map[string]string{
 		"provision-grace": grace.String(), "provision-delete-namespaces": "true", "provision-namespace-labels": "team",
 		"provision-cluster-roles": runner + ", unbindable",
@@ -55,19 +51,11 @@ rules: [{apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verb
 `
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait. -parallel on the command line still has the last word.
-	if err := errors.Join(flag.Set("test.parallel", "16"), run(m)); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	fixture.Suite{Rig: rig.Options{Spokes: 2, Dispatch: true}, Parallel: 16, Setup: setup}.Main(m)
 }
 
-func run(m *testing.M) (err error) {
-	ctx := context.Background()
-	if fleet, err = rig.Start(ctx, rig.Options{Spokes: 2, Dispatch: true}); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, fleet.Stop()) }()
+func setup(ctx context.Context, clusters *rig.Rig) (err error) {
+	fleet = clusters
 	hub, east, west = fleet.Hub, fleet.Spokes[0], fleet.Spokes[1]
 	for _, spoke := range fleet.Spokes {
 		applied := spoke.ApplyYAML(ctx, "", spokeRoles)
@@ -78,48 +66,22 @@ func run(m *testing.M) (err error) {
 	if err := hub.Configure(ctx, standardSettings); err != nil {
 		return err
 	}
-	if controller, err = fleet.StartController(ctx, rig.ControllerOptions{}); err != nil {
+	// Some tests restart it without the rights that it needs to become ready.
+	if controller, err = fixture.StartController(ctx, fleet, rig.ControllerOptions{NoWait: true}); err != nil {
 		return err
 	}
-	if m.Run() != 0 {
-		return errors.New("tests failed")
-	}
-	return nil
+	return controller.Await(ctx, rig.Answers(controller.ProbesURL+"/readiness"))
 }
 
 // configure changes settings for one test.
 func configure(t *testing.T, settings map[string]string) {
 	t.Helper()
-	must(t, hub.Configure(t.Context(), settings))
+	fixture.Must(t, hub.Configure(t.Context(), settings))
 	t.Cleanup(func() {
 		restored := maps.Clone(settings)
 		for key := range restored {
 			restored[key] = standardSettings[key]
 		}
-		must(t, hub.Configure(context.Background(), restored))
+		fixture.Must(t, hub.Configure(context.Background(), restored))
 	})
-}
-
-// whileDown stops the controller, does something, and starts another.
-func whileDown(t *testing.T, do func()) {
-	t.Helper()
-	must(t, controller.Stop())
-	defer func() {
-		started, err := fleet.StartController(t.Context(), rig.ControllerOptions{NoWait: true})
-		must(t, err)
-		controller = started
-	}()
-	do()
-}
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, check func(context.Context) error) {
-	t.Helper()
-	must(t, rig.Eventually(t.Context(), patience, check))
 }

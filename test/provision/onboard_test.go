@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -25,7 +26,7 @@ func TestOneAnnotationRunsTheFirstPipeline(t *testing.T) {
 	n.createRepository(map[string]string{"provision": "true"})
 	n.succeeds("first")
 	for _, spoke := range fleet.Spokes {
-		n.toldOnce(syncer.ReasonProvisioned, fmt.Sprintf("Repository Normal Provisioned: Namespace %q is ready on spoke %q", n.name, spoke.Name))
+		n.toldOnce(syncer.ReasonProvisioned, fmt.Sprintf("Repository Normal Provisioned: Namespace %q is ready on spoke %q", n.Namespace, spoke.Name))
 		n.has(spoke, namespace, queue, quota, limits, network, binding)
 		n.lacks(spoke, pullSecret, trustedCA)
 	}
@@ -71,7 +72,7 @@ func TestGuardsComeFirstAndAreMended(t *testing.T) {
 	// The rig's store counts up.
 	for _, before := range []ref{limits, network, binding, pullSecret} {
 		order, err := resourceversion.CompareResourceVersion(n.get(east, before).GetResourceVersion(), n.get(east, queue).GetResourceVersion())
-		must(t, err)
+		fixture.Must(t, err)
 		if order > 0 {
 			t.Errorf("%s came after the LocalQueue", before)
 		}
@@ -91,9 +92,9 @@ func TestGuardsComeFirstAndAreMended(t *testing.T) {
 	n.remove(hub, binding)
 	n.awaitGone(east, limits, binding)
 
-	n.apply(east, `{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 2Gi}}]}}`)
+	n.Apply(east, `{apiVersion: v1, kind: LimitRange, metadata: {name: limits}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 2Gi}}]}}`)
 	own := n.get(east, limits).GetResourceVersion()
-	n.apply(hub, hubObjects)
+	n.Apply(hub, hubObjects)
 	n.awaitEvent(syncer.ReasonSpokeOwnDiffers, `LimitRange "limits"`)
 	if n.get(east, limits).GetResourceVersion() != own {
 		t.Error("the spoke's own LimitRange was changed")
@@ -103,7 +104,7 @@ func TestGuardsComeFirstAndAreMended(t *testing.T) {
 func TestNoRunComesBeforeAGuard(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	n.apply(east, fmt.Sprintf(`
+	n.Apply(east, fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: %[1]s}
@@ -112,12 +113,12 @@ spec:
   validations: [{expression: "request.namespace != '%[1]s' && object.metadata.name != 'probe'"}]
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}
-`, n.name))
+`, n.Namespace))
 	probes := 0
-	eventually(t, func(ctx context.Context) error {
+	fixture.Eventually(t, func(ctx context.Context) error {
 		probes++
-		probe := fmt.Sprint(n.name, probes)
-		must(t, east.CreateNamespace(ctx, probe))
+		probe := fmt.Sprint(n.Namespace, probes)
+		fixture.Must(t, east.CreateNamespace(ctx, probe))
 		if east.ApplyYAML(ctx, probe, "---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: probe}, spec: {podSelector: {}}}") == nil {
 			return fmt.Errorf("the policy is not in force")
 		}
@@ -126,7 +127,7 @@ spec:
 	n.createRepository(asking)
 	n.awaitEvent(syncer.ReasonSpokeRejected, "networkpolicies")
 	n.lacks(east, queue, binding)
-	must(t, east.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), n.name, metav1.DeleteOptions{}))
+	fixture.Must(t, east.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), n.Namespace, metav1.DeleteOptions{}))
 	n.await(east, everything...)
 }
 
@@ -135,7 +136,7 @@ func TestATenantGainsNoRights(t *testing.T) {
 	n := newTenant(t)
 	n.patch(hub, namespace, `{"metadata": {"labels": {"team": "a", "pod-security.kubernetes.io/enforce": "privileged"}, "annotations": {"openshift.io/sa.scc.uid-range": "0/1"}}}`)
 	bind := func(name, kind, role, subjects string) ref {
-		n.apply(hub, fmt.Sprintf("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %s}, roleRef: {kind: %s, name: %s}, subjects: [%s]}", name, kind, role, subjects))
+		n.Apply(hub, fmt.Sprintf("{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %s}, roleRef: {kind: %s, name: %s}, subjects: [%s]}", name, kind, role, subjects))
 		return ref("rolebindings.v1.rbac.authorization.k8s.io/" + name)
 	}
 	const alice = "{kind: User, name: alice}"
@@ -147,13 +148,13 @@ func TestATenantGainsNoRights(t *testing.T) {
 	n.toldOnce(syncer.ReasonSubjectOmitted, `Group "system:authenticated", ServiceAccount "other/x"`)
 	n.await(east, everything...)
 	n.lacks(east, admin, local, refused)
-	wide, err := east.Kube.RbacV1().RoleBindings(n.name).Get(t.Context(), "wide", metav1.GetOptions{})
-	must(t, err)
+	wide, err := east.Kube.RbacV1().RoleBindings(n.Namespace).Get(t.Context(), "wide", metav1.GetOptions{})
+	fixture.Must(t, err)
 	if !slices.Equal(wide.Subjects, []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: "alice"}}) {
 		t.Errorf("bound %v", wide.Subjects)
 	}
 	made := n.get(east, namespace)
-	if want := map[string]string{"team": "a", "kubernetes.io/metadata.name": n.name, syncer.LabelHub: hub.Name, syncer.LabelProvisioned: "true"}; !maps.Equal(made.GetLabels(), want) {
+	if want := map[string]string{"team": "a", "kubernetes.io/metadata.name": n.Namespace, syncer.LabelHub: hub.Name, syncer.LabelProvisioned: "true"}; !maps.Equal(made.GetLabels(), want) {
 		t.Errorf("the namespace has the labels %v, want %v", made.GetLabels(), want)
 	}
 	for key := range made.GetAnnotations() {
@@ -166,7 +167,7 @@ func TestATenantGainsNoRights(t *testing.T) {
 }
 
 func TestByDefaultNoLabelOrRoleIsCopied(t *testing.T) {
-	earlier := onboard(t, "earlier")
+	earlier := onboard(t)
 	configure(t, map[string]string{"provision-namespace-labels": "", "provision-cluster-roles": ""})
 	earlier.awaitGone(east, binding)
 	n := newTenant(t)
@@ -183,8 +184,8 @@ func TestReservedNamespacesAreRefused(t *testing.T) {
 	t.Parallel()
 	var tenants []tenant
 	for _, name := range []string{"default", "kube-public", "openshift-x", rig.SystemNamespace, rig.KueueNamespace} {
-		n := tenant{t, name}
-		must(t, hub.Tenant(t.Context(), name))
+		n := named(t, name)
+		fixture.Must(t, hub.Tenant(t.Context(), name))
 		n.annotate(namespace, map[string]string{"provision": "true"})
 		tenants = append(tenants, n)
 	}
@@ -203,8 +204,8 @@ func TestOnlyTheQueuesSpokesAreProvisioned(t *testing.T) {
 	n.lacks(west, namespace)
 
 	n.annotate(repository, map[string]string{"clusters": "spoke-*"})
-	n.awaitEvent(syncer.ReasonClusterQueueMissing, fmt.Sprintf("Spoke %q has no ClusterQueue %q", west.Name, n.name))
-	n.apply(west, fmt.Sprintf("{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: %s}, spec: {namespaceSelector: {matchLabels: {team: a}}}}", n.name))
+	n.awaitEvent(syncer.ReasonClusterQueueMissing, fmt.Sprintf("Spoke %q has no ClusterQueue %q", west.Name, n.Namespace))
+	n.Apply(west, fmt.Sprintf("{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: %s}, spec: {namespaceSelector: {matchLabels: {team: a}}}}", n.Namespace))
 	n.awaitEvent(syncer.ReasonNamespaceNotSelected, "provision-namespace-labels")
 	if early := n.messages(t.Context(), syncer.ReasonProvisioned, ""); len(early) > 0 {
 		t.Errorf("called ready too soon: %q", early)
@@ -217,10 +218,10 @@ func TestOnlyTheQueuesSpokesAreProvisioned(t *testing.T) {
 func TestASpokeJoinsLaterAndFirstLacksTheRole(t *testing.T) {
 	register := func(account string, roles ...string) {
 		kubeconfig, err := west.Identity(context.Background(), account, roles...)
-		must(t, err)
-		must(t, hub.RegisterSpoke(context.Background(), west.Name, kubeconfig))
+		fixture.Must(t, err)
+		fixture.Must(t, hub.RegisterSpoke(context.Background(), west.Name, kubeconfig))
 	}
-	must(t, hub.RemoveSpoke(t.Context(), west.Name))
+	fixture.Must(t, hub.RemoveSpoke(t.Context(), west.Name))
 	t.Cleanup(func() { register(rig.SpokeAccount) })
 	n := newTenant(t)
 	n.createRepository(asking)
@@ -230,22 +231,22 @@ func TestASpokeJoinsLaterAndFirstLacksTheRole(t *testing.T) {
 	n.awaitEvent(syncer.ReasonProvisionRoleMissing, "Bind the ClusterRole "+rig.ProvisionRole)
 	n.lacks(west, namespace)
 
-	byHand := newTenant(t, "by-hand")
-	must(t, west.Tenant(t.Context(), byHand.name))
+	byHand := newTenant(t)
+	fixture.Must(t, west.Tenant(t.Context(), byHand.Namespace))
 	byHand.ownQueue(west)
 	byHand.createRepository(asking)
 	byHand.succeeds("delivered")
 
 	_, err := west.Identity(t.Context(), "newcomer", rig.ProvisionRole)
-	must(t, err)
+	fixture.Must(t, err)
 	n.await(west, everything...)
 }
 
 func TestTheFleetAsksAndReportOnlyJustTells(t *testing.T) {
 	configure(t, map[string]string{"report-only": "true", "provision": "true"})
 	n := newTenant(t)
-	queueless := tenant{t, n.name + "-idle"}
-	must(t, hub.CreateNamespace(t.Context(), queueless.name))
+	queueless := named(t, n.Namespace+"-idle")
+	fixture.Must(t, hub.CreateNamespace(t.Context(), queueless.Namespace))
 	n.awaitEvent(syncer.ReasonReportOnly, east.Name)
 	n.lacks(east, namespace)
 	configure(t, map[string]string{"report-only": "false"})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 )
 
 func TestAllGoesWhenNobodyAsks(t *testing.T) {
@@ -64,7 +65,7 @@ func TestANamespaceInUseIsKept(t *testing.T) {
 			n.await(east, "serviceaccounts.v1./default")
 			// Another hub's label makes it no more ours than none would.
 			labels := map[bool]string{true: "{" + syncer.LabelHub + ": other}", false: "{}"}[name == "queue"]
-			n.apply(east, fmt.Sprintf("{kind: %s, metadata: {name: theirs, labels: %s}, %s}", c.kind, labels, c.manifest))
+			n.Apply(east, fmt.Sprintf("{kind: %s, metadata: {name: theirs, labels: %s}, %s}", c.kind, labels, c.manifest))
 			n.remove(hub, repository)
 			n.awaitEvent(syncer.ReasonNamespaceKept, `It holds `+c.kind+` "theirs"`)
 			occupant := ref(c.resource + "/theirs")
@@ -84,7 +85,7 @@ func TestANamespaceInUseIsKept(t *testing.T) {
 func TestOpenShiftsOwnSecretsKeepNoNamespace(t *testing.T) {
 	t.Parallel()
 	n := onboard(t)
-	n.apply(east, "{apiVersion: v1, kind: Secret, metadata: {name: default-dockercfg-x, annotations: {openshift.io/internal-registry-auth-token.service-account: default}}}")
+	n.Apply(east, "{apiVersion: v1, kind: Secret, metadata: {name: default-dockercfg-x, annotations: {openshift.io/internal-registry-auth-token.service-account: default}}}")
 	n.remove(hub, repository)
 	n.awaitGone(east, namespace)
 }
@@ -105,7 +106,7 @@ func TestAQueueGoesWithItsSourceButAnAskedNamespaceStays(t *testing.T) {
 	t.Parallel()
 	n := onboard(t)
 	const second ref = "localqueues.v1beta2.kueue.x-k8s.io/second"
-	n.apply(hub, "{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: second}, spec: {clusterQueue: pipelines}}")
+	n.Apply(hub, "{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: second}, spec: {clusterQueue: pipelines}}")
 	n.await(east, second)
 	n.remove(hub, second)
 	n.awaitGone(east, second)
@@ -115,7 +116,7 @@ func TestAQueueGoesWithItsSourceButAnAskedNamespaceStays(t *testing.T) {
 	n.awaitEvent(syncer.ReasonNamespaceKept, "still asks")
 	n.has(east, append(guards, namespace)...)
 	n.lacks(east, lent...)
-	must(t, hub.Tenant(t.Context(), n.name))
+	fixture.Must(t, hub.Tenant(t.Context(), n.Namespace))
 	n.await(east, everything...)
 }
 
@@ -128,7 +129,7 @@ func TestWhatWasThereIsUsedAndNeverTouched(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := newTenant(t)
-			must(t, east.Tenant(t.Context(), n.name), west.CreateNamespace(t.Context(), n.name))
+			fixture.Must(t, east.Tenant(t.Context(), n.Namespace), west.CreateNamespace(t.Context(), n.Namespace))
 			n.patch(east, namespace, `{"metadata": {"labels": `+labels+`}}`)
 			n.patch(east, queue, `{"metadata": {"labels": `+labels+`}}`)
 			n.patch(hub, namespace, `{"metadata": {"labels": {"team": "a"}}}`)
@@ -159,8 +160,8 @@ func TestWhatWasThereIsUsedAndNeverTouched(t *testing.T) {
 
 func TestNamespacesAreNotDeletedByDefault(t *testing.T) {
 	configure(t, map[string]string{"provision-delete-namespaces": ""})
-	empty, used := onboard(t, "empty"), onboard(t, "used")
-	used.apply(east, "{apiVersion: v1, kind: Secret, metadata: {name: theirs}}")
+	empty, used := onboard(t), onboard(t)
+	used.Apply(east, "{apiVersion: v1, kind: Secret, metadata: {name: theirs}}")
 	empty.remove(hub, repository)
 	used.remove(hub, repository)
 	empty.awaitEvent(syncer.ReasonDeprovisioned, "provision-delete-namespaces is off")
@@ -175,17 +176,17 @@ func TestNamespacesAreNotDeletedByDefault(t *testing.T) {
 
 func TestGracePeriod(t *testing.T) {
 	configure(t, map[string]string{"provision-grace": "1h"})
-	gone, back, barred, down := onboard(t, "gone"), onboard(t, "back"), onboard(t, "barred"), onboard(t, "down")
+	gone, back, barred, down := onboard(t), onboard(t), onboard(t), onboard(t)
 	// Here the spoke has its own namespace and LocalQueue, so nothing of ours bears a record.
-	guest := newTenant(t, "guest")
-	must(t, east.Tenant(t.Context(), guest.name))
+	guest := newTenant(t)
+	fixture.Must(t, east.Tenant(t.Context(), guest.Namespace))
 	guest.createRepository(asking)
 	guest.await(east, pullSecret, trustedCA)
 	claims := func(n tenant) string { return n.get(east, namespace).GetAnnotations()[syncer.AnnotationClaims] }
 	awaitClock := func(n tenant, runs bool) {
-		eventually(t, func(context.Context) error {
+		fixture.Eventually(t, func(context.Context) error {
 			if got := claims(n); strings.Contains(got, `"left"`) != runs {
-				return fmt.Errorf("%s has the claims %s", n.name, got)
+				return fmt.Errorf("%s has the claims %s", n.Namespace, got)
 			}
 			return nil
 		})
@@ -208,7 +209,7 @@ func TestGracePeriod(t *testing.T) {
 	gone.awaitGone(east, pullSecret)
 
 	started, told := claims(gone), len(back.messages(t.Context(), syncer.ReasonProvisioned, ""))
-	whileDown(t, func() {
+	controller.WhileDown(t, func() {
 		down.remove(hub, repository)
 		guest.remove(hub, repository)
 	})

@@ -2,9 +2,7 @@ package provision_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -70,49 +69,57 @@ subjects: [{kind: ServiceAccount, name: default}]
 `
 
 // tenant is one test's namespace.
-type tenant struct {
-	*testing.T
-	name string
+type tenant struct{ fixture.Tenant }
+
+// named is the tenant of a namespace whose name matters. Nothing is created.
+func named(t *testing.T, name string) tenant {
+	return tenant{fixture.Tenant{T: t, Hub: hub, Namespace: name}}
 }
 
-var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
-
 // newTenant makes a hub namespace that has one of everything, and does not ask yet.
-func newTenant(t *testing.T, suffix ...string) tenant {
+func newTenant(t *testing.T) tenant {
 	t.Helper()
-	name := notInNames.ReplaceAllString(strings.ToLower(t.Name()[len("Test"):]+"-"+strings.Join(suffix, "-")), "-")
-	n := tenant{t, strings.Trim(name[max(0, len(name)-60):], "-")}
-	must(t, hub.Tenant(t.Context(), n.name), hub.ApplyYAML(t.Context(), n.name, hubObjects))
+	n := tenant{fixture.NewTenant(t, hub)}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("%s has the events %q", n.Namespace, n.messages(context.Background(), "", ""))
+		}
+	})
+	fixture.Must(t, hub.Tenant(t.Context(), n.Namespace), hub.ApplyYAML(t.Context(), n.Namespace, hubObjects))
 	return n
 }
 
 // onboard is newTenant with a Repository that asks for the first spoke alone, which is ready on return.
-func onboard(t *testing.T, suffix ...string) tenant {
+func onboard(t *testing.T) tenant {
 	t.Helper()
-	n := newTenant(t, suffix...)
+	n := newTenant(t)
 	n.annotate(namespace, map[string]string{"clusters": east.Name})
 	n.createRepository(asking)
 	n.await(east, everything...)
 	return n
 }
 
+// prefixed puts our group before each key.
+func prefixed(annotations map[string]string) map[string]string {
+	full := map[string]string{}
+	for key, value := range annotations {
+		full[syncer.GroupName+"/"+key] = value
+	}
+	return full
+}
+
 func (n tenant) createRepository(annotations map[string]string) {
 	n.Helper()
-	prefixed := map[string]string{}
-	for key, value := range annotations {
-		prefixed[syncer.GroupName+"/"+key] = value
-	}
-	_, err := hub.CreateRepository(n.Context(), n.name, prefixed)
-	must(n.T, err)
+	n.CreateRepository(prefixed(annotations))
 }
 
 func (n tenant) client(c *rig.Cluster, r ref) (dynamic.ResourceInterface, string) {
 	spelt, name, _ := strings.Cut(string(r), "/")
 	resource, _ := schema.ParseResourceArg(spelt)
 	if r == namespace {
-		return c.Dynamic.Resource(*resource), n.name
+		return c.Dynamic.Resource(*resource), n.Namespace
 	}
-	return c.Dynamic.Resource(*resource).Namespace(n.name), name
+	return c.Dynamic.Resource(*resource).Namespace(n.Namespace), name
 }
 
 func (n tenant) read(ctx context.Context, c *rig.Cluster, r ref) (*unstructured.Unstructured, error) {
@@ -123,40 +130,27 @@ func (n tenant) read(ctx context.Context, c *rig.Cluster, r ref) (*unstructured.
 func (n tenant) get(c *rig.Cluster, r ref) *unstructured.Unstructured {
 	n.Helper()
 	found, err := n.read(n.Context(), c, r)
-	must(n.T, err)
+	n.Must(err)
 	return found
-}
-
-func (n tenant) apply(c *rig.Cluster, manifest string) {
-	n.Helper()
-	must(n.T, c.ApplyYAML(n.Context(), n.name, "---\n"+manifest))
 }
 
 func (n tenant) patch(c *rig.Cluster, r ref, patch string) {
 	n.Helper()
 	client, name := n.client(c, r)
 	_, err := client.Patch(n.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	must(n.T, err)
+	n.Must(err)
 }
 
 // annotate sets our annotations on a hub object. An empty value removes one.
 func (n tenant) annotate(r ref, annotations map[string]string) {
 	n.Helper()
-	values := map[string]*string{}
-	for key, value := range annotations {
-		if values[syncer.GroupName+"/"+key] = nil; value != "" {
-			values[syncer.GroupName+"/"+key] = &value
-		}
-	}
-	text, err := json.Marshal(values)
-	must(n.T, err)
-	n.patch(hub, r, fmt.Sprintf(`{"metadata": {"annotations": %s}}`, text))
+	n.patch(hub, r, string(n.AnnotationPatch(prefixed(annotations))))
 }
 
 func (n tenant) remove(c *rig.Cluster, r ref) {
 	n.Helper()
 	client, name := n.client(c, r)
-	must(n.T, client.Delete(n.Context(), name, metav1.DeleteOptions{}))
+	n.Must(client.Delete(n.Context(), name, metav1.DeleteOptions{}))
 }
 
 // holds checks that each object is there and not being deleted, or that none is.
@@ -168,7 +162,7 @@ func (n tenant) holds(c *rig.Cluster, want bool, refs []ref) func(context.Contex
 				return err
 			}
 			if got := err == nil && found.GetDeletionTimestamp() == nil; got != want {
-				return fmt.Errorf("%s has %s of %s: %t, want %t. Events: %q", c.Name, r, n.name, got, want, n.messages(ctx, "", ""))
+				return fmt.Errorf("%s has %s of %s: %t, want %t", c.Name, r, n.Namespace, got, want)
 			}
 		}
 		return nil
@@ -177,28 +171,28 @@ func (n tenant) holds(c *rig.Cluster, want bool, refs []ref) func(context.Contex
 
 func (n tenant) await(c *rig.Cluster, refs ...ref) {
 	n.Helper()
-	eventually(n.T, n.holds(c, true, refs))
+	n.Eventually(n.holds(c, true, refs))
 }
 
 func (n tenant) awaitGone(c *rig.Cluster, refs ...ref) {
 	n.Helper()
-	eventually(n.T, n.holds(c, false, refs))
+	n.Eventually(n.holds(c, false, refs))
 }
 
 func (n tenant) has(c *rig.Cluster, refs ...ref) {
 	n.Helper()
-	must(n.T, n.holds(c, true, refs)(n.Context()))
+	n.Must(n.holds(c, true, refs)(n.Context()))
 }
 
 func (n tenant) lacks(c *rig.Cluster, refs ...ref) {
 	n.Helper()
-	must(n.T, n.holds(c, false, refs)(n.Context()))
+	n.Must(n.holds(c, false, refs)(n.Context()))
 }
 
 // keeps checks for well over the grace period that objects stay.
 func (n tenant) keeps(c *rig.Cluster, refs ...ref) {
 	n.Helper()
-	must(n.T, rig.Consistently(n.Context(), 4*grace, n.holds(c, true, refs)))
+	fixture.Consistently(n, 4*grace, n.holds(c, true, refs))
 }
 
 func (n tenant) field(ctx context.Context, c *rig.Cluster, r ref, path ...string) (string, error) {
@@ -212,7 +206,7 @@ func (n tenant) field(ctx context.Context, c *rig.Cluster, r ref, path ...string
 
 func (n tenant) awaitField(c *rig.Cluster, r ref, want string, path ...string) {
 	n.Helper()
-	eventually(n.T, func(ctx context.Context) error {
+	n.Eventually(func(ctx context.Context) error {
 		got, err := n.field(ctx, c, r, path...)
 		if err == nil && got != want {
 			return fmt.Errorf("%v of %s on %s is %q, want %q", path, r, c.Name, got, want)
@@ -224,7 +218,7 @@ func (n tenant) awaitField(c *rig.Cluster, r ref, want string, path ...string) {
 // messages gives "Kind Type Reason: message" of each event on the Repositories or the Namespace that has the reason and the words.
 func (n tenant) messages(ctx context.Context, reason syncer.Reason, words string) []string {
 	var messages []string
-	for in, selector := range map[string]string{n.name: "involvedObject.kind=Repository", corev1.NamespaceDefault: "involvedObject.name=" + n.name} {
+	for in, selector := range map[string]string{n.Namespace: "involvedObject.kind=Repository", corev1.NamespaceDefault: "involvedObject.name=" + n.Namespace} {
 		events, err := hub.Kube.CoreV1().Events(in).List(ctx, metav1.ListOptions{FieldSelector: selector})
 		if err != nil {
 			return nil
@@ -240,9 +234,9 @@ func (n tenant) messages(ctx context.Context, reason syncer.Reason, words string
 
 func (n tenant) awaitEvent(reason syncer.Reason, words string) {
 	n.Helper()
-	eventually(n.T, func(ctx context.Context) error {
+	n.Eventually(func(ctx context.Context) error {
 		if len(n.messages(ctx, reason, words)) == 0 {
-			return fmt.Errorf("%s has no event %s with %q among %q", n.name, reason, words, n.messages(ctx, "", ""))
+			return fmt.Errorf("%s has no event %s with %q", n.Namespace, reason, words)
 		}
 		return nil
 	})
@@ -259,12 +253,11 @@ func (n tenant) toldOnce(reason syncer.Reason, words string) {
 // succeeds runs a pipeline whose pre-step waits for its copies, and gives the spoke that ran it.
 func (n tenant) succeeds(name string) *rig.Cluster {
 	n.Helper()
-	run := hub.NewRun(n.name, name).AddPreStep()
-	must(n.T, run.Submit(n.Context()))
-	spoke, err := run.AwaitSpoke(n.Context(), patience)
-	must(n.T, err)
-	done, err := run.AwaitDone(n.Context(), patience)
-	must(n.T, err)
+	run := n.NewRun(name).AddPreStep()
+	n.Must(run.Submit(n.Context()))
+	spoke := n.AwaitSpoke(run)
+	done, err := run.AwaitDone(n.Context(), fixture.Patience)
+	n.Must(err)
 	if !done.IsSuccessful() {
 		n.Fatalf("the run failed: %v", done.Status.Conditions)
 	}
@@ -275,7 +268,7 @@ func (n tenant) succeeds(name string) *rig.Cluster {
 func (n tenant) ownQueue(spoke *rig.Cluster) {
 	n.Helper()
 	n.remove(hub, queue)
-	n.apply(hub, fmt.Sprintf(`
+	n.Apply(hub, fmt.Sprintf(`
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: MultiKueueConfig, metadata: {name: %[1]s}, spec: {clusters: [%[2]s]}}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -294,5 +287,5 @@ spec:
       flavors: [{name: default-flavor, resources: [{name: tekton.dev/pipelineruns, nominalQuota: 5}]}]
 ---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: pipelines}, spec: {clusterQueue: %[1]s}}
-`, n.name, spoke.Name))
+`, n.Namespace, spoke.Name))
 }
