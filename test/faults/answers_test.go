@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
@@ -38,7 +39,7 @@ func echoing(status metav1.Status) metav1.Status {
 // expectBackoff counts retries for a while. Without back-off there would be hundreds.
 func (w *world) expectBackoff(s *spoke, retries proxy.Match) {
 	w.Helper()
-	w.eventually(func(context.Context) error {
+	w.Eventually(func(context.Context) error {
 		all := s.Requests(retries)
 		for i := 3; i < len(all); i++ {
 			if all[i].At.Sub(all[i-1].At) > 1500*time.Millisecond && i < 20 {
@@ -77,15 +78,15 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 			mend := test.refuse(w, s)
 			r := w.start()
 			run := w.sendGated(s)
-			w.eventually(run.Told(reason, run.Secret.Name, s.name, test.says), s.available)
+			w.Eventually(run.Told(reason, run.Secret.Name, s.name, test.says), s.available)
 			w.expectBackoff(s, secretWrites)
-			w.must(preStepIs(s, run, corev1.ConditionUnknown)(w.ctx))
+			w.Must(preStepIs(s, run, corev1.ConditionUnknown)(w.Context()))
 
-			preStep, preStepErr := run.PreStepOn(w.ctx, s.cluster)
-			status, statusErr := s.status(w.ctx)
-			metrics, err := r.Metrics(w.ctx)
-			w.must(errors.Join(preStepErr, statusErr, err))
-			events := eventsOf(w.ctx, run)
+			preStep, preStepErr := run.PreStepOn(w.Context(), s.cluster)
+			status, statusErr := s.status(w.Context())
+			metrics, err := r.Metrics(w.Context())
+			w.Must(errors.Join(preStepErr, statusErr, err))
+			events := eventsOf(w.Context(), run)
 			w.expectNoValue("the reports", fmt.Sprint(preStep.Status, status.Status, metrics, events))
 			if count := strings.Count(fmt.Sprint(events), string(reason)+": "); count != 1 {
 				t.Errorf("the retries made %d events, want 1: %q", count, events)
@@ -93,15 +94,15 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 
 			mend()
 			w.within(catchUp, time.Now(), "recovering", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue))
-			w.eventually(run.Told(syncer.ReasonDelivered))
+			w.Eventually(run.Told(syncer.ReasonDelivered))
 		})
 	}
 }
 
 // awaitRefusal waits until a new rule of the spoke's refuses Secrets, and returns its words.
 func (w *world) awaitRefusal(s *spoke, words string) (refusal error) {
-	w.eventually(func(ctx context.Context) error {
-		_, refusal = s.cluster.Kube.CoreV1().Secrets(w.namespace).Create(ctx, newSecret("probe", ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	w.Eventually(func(ctx context.Context) error {
+		_, refusal = s.cluster.Kube.CoreV1().Secrets(w.Namespace).Create(ctx, fixture.NewSecret("probe"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if refusal == nil || !strings.Contains(refusal.Error(), words) {
 			return errors.Join(fmt.Errorf("the spoke does not say %q", words), refusal)
 		}
@@ -114,16 +115,16 @@ func (w *world) awaitRefusal(s *spoke, words string) (refusal error) {
 // The run's own would take the twin along, and leave only a moment in which to write.
 func inNamespace(terminating bool) refusing {
 	return func(w *world, s *spoke) func() {
-		namespace, core := w.namespace+"-gone", s.cluster.Kube.CoreV1()
+		namespace, core := w.Namespace+"-gone", s.cluster.Kube.CoreV1()
 		if terminating {
-			_, err := core.Namespaces().Create(w.ctx, &corev1.Namespace{
+			_, err := core.Namespaces().Create(w.Context(), &corev1.Namespace{
 				ObjectMeta: metav1.ObjectMeta{Name: namespace}, Spec: corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{"example.com/keep"}},
 			}, metav1.CreateOptions{})
-			w.must(errors.Join(err, core.Namespaces().Delete(w.ctx, namespace, metav1.DeleteOptions{})))
+			w.Must(errors.Join(err, core.Namespaces().Delete(w.Context(), namespace, metav1.DeleteOptions{})))
 		}
 		var refusal *apierrors.StatusError
-		w.eventually(func(ctx context.Context) error {
-			_, err := core.Secrets(namespace).Create(ctx, newSecret("probe", ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		w.Eventually(func(ctx context.Context) error {
+			_, err := core.Secrets(namespace).Create(ctx, fixture.NewSecret("probe"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			if !errors.As(err, &refusal) || apierrors.IsForbidden(err) != terminating {
 				return errors.Join(errors.New("the spoke does not refuse yet"), err)
 			}
@@ -135,7 +136,7 @@ func inNamespace(terminating bool) refusing {
 
 func withoutQuota(w *world, s *spoke) func() {
 	allow := func(secrets int) {
-		w.must(s.cluster.ApplyYAML(w.ctx, w.namespace, fmt.Sprintf("---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: few}, spec: {hard: {secrets: '%d'}}}", secrets)))
+		w.Must(s.cluster.ApplyYAML(w.Context(), w.Namespace, fmt.Sprintf("---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: few}, spec: {hard: {secrets: '%d'}}}", secrets)))
 	}
 	allow(0)
 	_ = w.awaitRefusal(s, "exceeded quota")
@@ -143,7 +144,7 @@ func withoutQuota(w *world, s *spoke) func() {
 }
 
 func withoutCreate(w *world, s *spoke) func() {
-	w.must(s.cluster.Kube.RbacV1().ClusterRoleBindings().Delete(w.ctx, s.name+"-"+rig.SpokeRole, metav1.DeleteOptions{}))
+	w.Must(s.cluster.Kube.RbacV1().ClusterRoleBindings().Delete(w.Context(), s.name+"-"+rig.SpokeRole, metav1.DeleteOptions{}))
 	role := w.role(s, `
 - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, patch, delete]}`)
 	w.identity(s, role)
@@ -170,8 +171,8 @@ func withEchoingWebhook(w *world, s *spoke) func() {
 	webhook.StartTLS()
 	w.Cleanup(webhook.Close)
 	ca, err := json.Marshal(s.cluster.Config.CAData)
-	w.must(err)
-	w.must(s.cluster.ApplyYAML(w.ctx, "", fmt.Sprintf(`
+	w.Must(err)
+	w.Must(s.cluster.ApplyYAML(w.Context(), "", fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: %[1]s}
@@ -182,7 +183,7 @@ webhooks:
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]
   admissionReviewVersions: [v1]
   sideEffects: None
-  timeoutSeconds: 30`, w.namespace, webhook.URL, ca)))
+  timeoutSeconds: 30`, w.Namespace, webhook.URL, ca)))
 	_ = w.awaitRefusal(s, rig.TokenPrefix)
 	return func() { allowed.Store(true) }
 }
@@ -204,9 +205,9 @@ func TestRefusedListHasItsReasonBacksOffAndRecovers(t *testing.T) {
 			mend := refuse(s)
 			w.start()
 			run := w.sendGated(s)
-			w.eventually(run.Told(reason, s.name), s.degraded(reason))
+			w.Eventually(run.Told(reason, s.name), s.degraded(reason))
 			w.expectBackoff(s, proxy.Verb("list").And(proxy.Resource("pipelineruns")))
-			w.must(s.isNotSent(proxy.Writes)(w.ctx))
+			w.Must(s.isNotSent(proxy.Writes)(w.Context()))
 
 			mend()
 			w.within(catchUp, time.Now(), "recovering", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue), s.available)

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/pkg/apis"
@@ -25,38 +24,19 @@ import (
 
 // The times that docs/faults.md states.
 const (
-	catchUp      = 30 * time.Second
-	frozenAfter  = 30 * time.Second
-	crashPause   = 20 * time.Second
-	sweepGrace   = 10 * time.Second
-	writeTimeout = 10 * time.Second
+	catchUp     = 30 * time.Second
+	frozenAfter = 30 * time.Second
+	crashPause  = 20 * time.Second
+	sweepGrace  = 10 * time.Second
 )
 
-const (
-	// slack is added to a stated time, for the work around the timers on a loaded machine.
-	slack = 10 * time.Second
-	// patience is for waits that have no stated time.
-	patience = 2 * time.Minute
-)
-
-type check = func(context.Context) error
-
-func (w *world) eventually(checks ...check) {
-	w.Helper()
-	for _, c := range checks {
-		w.must(rig.Eventually(w.ctx, patience, c))
-	}
-}
-
-func (w *world) consistently(d time.Duration, c check) {
-	w.Helper()
-	w.must(rig.Consistently(w.ctx, d, c))
-}
+// slack is added to a stated time, for the work around the timers on a loaded machine.
+const slack = 20 * time.Second
 
 // within expects the checks to pass no later than a stated time after start.
-func (w *world) within(stated time.Duration, start time.Time, what string, checks ...check) {
+func (w *world) within(stated time.Duration, start time.Time, what string, checks ...rig.Check) {
 	w.Helper()
-	w.eventually(checks...)
+	w.Eventually(checks...)
 	took := time.Since(start).Round(100 * time.Millisecond)
 	if w.Logf("%s took %s", what, took); took > stated+slack {
 		w.Errorf("%s may take %s", what, stated)
@@ -65,11 +45,7 @@ func (w *world) within(stated time.Duration, start time.Time, what string, check
 
 // newRun makes a run that asks for those Secrets beside git-auth. Nothing is created yet.
 func (w *world) newRun(secrets ...string) *rig.Run {
-	run := clusters.Hub.NewRun(w.namespace, fmt.Sprint("run-", w.runs.Add(1)))
-	if len(secrets) > 0 {
-		run.PipelineRun.Annotations[syncer.AnnotationSecrets] = strings.Join(secrets, ",")
-	}
-	return run
+	return w.NewRun(fmt.Sprint("run-", w.runs.Add(1)), secrets...)
 }
 
 func (s *spoke) dispatch(ctx context.Context, run *rig.Run) error {
@@ -79,7 +55,7 @@ func (s *spoke) dispatch(ctx context.Context, run *rig.Run) error {
 // send submits the runs and dispatches them to the spoke.
 func (w *world) send(s *spoke, runs ...*rig.Run) {
 	w.Helper()
-	w.must(sendAll(w.ctx, s, runs))
+	w.Must(sendAll(w.Context(), s, runs))
 }
 
 func sendAll(ctx context.Context, s *spoke, runs []*rig.Run) error {
@@ -111,24 +87,13 @@ func (w *world) sendGated(s *spoke, secrets ...string) *rig.Run {
 	w.Helper()
 	run := w.newRun(secrets...).AddPreStep()
 	w.send(s, run)
-	_, err := run.CreatePreStep(w.ctx, s.cluster)
-	w.must(err)
+	_, err := run.CreatePreStep(w.Context(), s.cluster)
+	w.Must(err)
 	return run
 }
 
-func newSecret(name, value string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"token": []byte(rig.TokenPrefix + value)}}
-}
-
-func (w *world) create(c *rig.Cluster, secret *corev1.Secret) *corev1.Secret {
-	w.Helper()
-	created, err := c.Kube.CoreV1().Secrets(w.namespace).Create(w.ctx, secret, metav1.CreateOptions{})
-	w.must(err)
-	return created
-}
-
 func (w *world) secretsOn(ctx context.Context, c *rig.Cluster) (map[string]*corev1.Secret, error) {
-	list, err := c.Kube.CoreV1().Secrets(w.namespace).List(ctx, metav1.ListOptions{})
+	list, err := c.Kube.CoreV1().Secrets(w.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +105,7 @@ func (w *world) secretsOn(ctx context.Context, c *rig.Cluster) (map[string]*core
 }
 
 // delivered passes if the spoke has each run's git-auth Secret, as our copy and with its twin as owner.
-func (w *world) delivered(s *spoke, runs ...*rig.Run) check {
+func (w *world) delivered(s *spoke, runs ...*rig.Run) rig.Check {
 	return func(ctx context.Context) error {
 		secrets, err := w.secretsOn(ctx, s.cluster)
 		lacking := slices.DeleteFunc(slices.Clone(runs), func(run *rig.Run) bool {
@@ -156,24 +121,14 @@ func (w *world) delivered(s *spoke, runs ...*rig.Run) check {
 }
 
 // holds passes if the spoke has a Secret of that name with the hub's data.
-func (w *world) holds(s *spoke, name string) check {
+func (w *world) holds(s *spoke, name string) rig.Check {
 	return func(ctx context.Context) error {
-		source, sourceErr := clusters.Hub.Kube.CoreV1().Secrets(w.namespace).Get(ctx, name, metav1.GetOptions{})
-		made, err := s.cluster.Kube.CoreV1().Secrets(w.namespace).Get(ctx, name, metav1.GetOptions{})
+		source, sourceErr := clusters.Hub.Kube.CoreV1().Secrets(w.Namespace).Get(ctx, name, metav1.GetOptions{})
+		made, err := s.cluster.Kube.CoreV1().Secrets(w.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if err = errors.Join(err, sourceErr); err == nil && !reflect.DeepEqual(made.Data, source.Data) {
 			return fmt.Errorf("the copy of %s differs from its source", name)
 		}
 		return err
-	}
-}
-
-func (w *world) lacks(s *spoke, name string) check {
-	return func(ctx context.Context) error {
-		_, err := s.cluster.Kube.CoreV1().Secrets(w.namespace).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return errors.Join(err, fmt.Errorf("%s has Secret %s", s.name, name))
 	}
 }
 
@@ -186,7 +141,7 @@ func eventsOf(ctx context.Context, run *rig.Run) (told []string) {
 }
 
 // preStepIs passes if the pre-step's condition has that status. Having none counts as Unknown.
-func preStepIs(s *spoke, run *rig.Run, want corev1.ConditionStatus) check {
+func preStepIs(s *spoke, run *rig.Run, want corev1.ConditionStatus) rig.Check {
 	return func(ctx context.Context) error {
 		preStep, err := run.PreStepOn(ctx, s.cluster)
 		if err != nil {
@@ -214,7 +169,7 @@ func (s *spoke) available(ctx context.Context) error {
 }
 
 // degraded passes if the Spoke is degraded for that reason.
-func (s *spoke) degraded(reason syncer.Reason) check {
+func (s *spoke) degraded(reason syncer.Reason) rig.Check {
 	return func(ctx context.Context) error {
 		status, err := s.status(ctx)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -55,20 +56,20 @@ func (w *world) newFleet() *fleet {
 	f := &fleet{world: w, spokes: []*spoke{w.addSpoke(), w.addSpoke()}}
 	f.history = w.recordHistory(f.spokes)
 	for _, name := range append([]string{privateSecret, pullSecret}, sharedSecrets...) {
-		w.create(clusters.Hub, newSecret(name, name))
+		w.CreateSecret(clusters.Hub, fixture.NewSecret(name))
 	}
 	newAccount := func(c *rig.Cluster, link string) {
-		_, err := c.Kube.CoreV1().ServiceAccounts(w.namespace).Create(w.ctx, &corev1.ServiceAccount{
+		_, err := c.Kube.CoreV1().ServiceAccounts(w.Namespace).Create(w.Context(), &corev1.ServiceAccount{
 			ObjectMeta: metav1.ObjectMeta{Name: account}, ImagePullSecrets: []corev1.LocalObjectReference{{Name: link}},
 		}, metav1.CreateOptions{})
-		w.must(err)
+		w.Must(err)
 	}
 	newAccount(clusters.Hub, pullSecret)
-	w.create(f.spokes[0].cluster, newSecret(seededSecret, "the spoke's"))
+	w.CreateSecret(f.spokes[0].cluster, fixture.NewSecret(seededSecret))
 	for _, s := range f.spokes {
 		newAccount(s.cluster, ownLink)
-		w.create(s.cluster, newSecret(ownLink, ""))
-		w.create(s.cluster, copyFrom("another-hub", "theirs"))
+		w.CreateSecret(s.cluster, fixture.NewSecret(ownLink))
+		w.CreateSecret(s.cluster, copyFrom("another-hub", "theirs"))
 	}
 	return f
 }
@@ -94,7 +95,7 @@ func (f *fleet) newLiveRun(secrets []string, edits ...func(*liveRun)) *liveRun {
 		edit(run)
 	}
 	f.history.setNeeds(run.Name, run.needs)
-	f.must(run.Create(f.ctx))
+	f.Must(run.Create(f.Context()))
 	f.live = append(f.live, run)
 	return run
 }
@@ -128,7 +129,7 @@ func (f *fleet) settled(ctx context.Context) error {
 
 func (f *fleet) checkCopies(ctx context.Context, s *spoke, sources map[string]*corev1.Secret) error {
 	found, secretsErr := f.secretsOn(ctx, s.cluster)
-	linked, err := s.cluster.Kube.CoreV1().ServiceAccounts(f.namespace).Get(ctx, account, metav1.GetOptions{})
+	linked, err := s.cluster.Kube.CoreV1().ServiceAccounts(f.Namespace).Get(ctx, account, metav1.GetOptions{})
 	if err := errors.Join(secretsErr, err); err != nil {
 		return err
 	}

@@ -62,22 +62,22 @@ func (w *world) recordHistory(spokes []*spoke) *history {
 		secrets: map[at][]secretVersion{}, foreign: map[at]bool{}, passes: map[types.UID]pass{},
 	}
 	// The namespace is new, so nothing in it is older than this.
-	list, err := clusters.Hub.Kube.CoreV1().Secrets(w.namespace).List(w.ctx, metav1.ListOptions{})
-	w.must(err)
+	list, err := clusters.Hub.Kube.CoreV1().Secrets(w.Namespace).List(w.Context(), metav1.ListOptions{})
+	w.Must(err)
 	follow := func(spoke string, open cache.WatchFuncWithContext) {
-		watcher, err := watchtools.NewRetryWatcherWithContext(w.ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: open})
-		w.must(err)
+		watcher, err := watchtools.NewRetryWatcherWithContext(w.Context(), list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: open})
+		w.Must(err)
 		go func() {
 			for event := range watcher.ResultChan() {
 				h.record(spoke, event)
 			}
 		}()
 	}
-	follow("", clusters.Hub.Kueue.KueueV1beta2().Workloads(w.namespace).Watch)
+	follow("", clusters.Hub.Kueue.KueueV1beta2().Workloads(w.Namespace).Watch)
 	for _, s := range spokes {
-		follow(s.name, s.cluster.Kube.CoreV1().Secrets(w.namespace).Watch)
-		follow(s.name, s.cluster.Tekton.TektonV1().PipelineRuns(w.namespace).Watch)
-		follow(s.name, s.cluster.Tekton.TektonV1beta1().CustomRuns(w.namespace).Watch)
+		follow(s.name, s.cluster.Kube.CoreV1().Secrets(w.Namespace).Watch)
+		follow(s.name, s.cluster.Tekton.TektonV1().PipelineRuns(w.Namespace).Watch)
+		follow(s.name, s.cluster.Tekton.TektonV1beta1().CustomRuns(w.Namespace).Watch)
 	}
 	return h
 }

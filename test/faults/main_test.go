@@ -4,12 +4,9 @@ package faults_test
 
 import (
 	"context"
-	"errors"
-	"flag"
-	"log"
-	"os"
 	"testing"
 
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -17,23 +14,10 @@ import (
 var clusters *rig.Rig
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait for timers, so more of them can run at once than there are cores.
-	if err := flag.Set("test.parallel", "10"); err != nil {
-		log.Fatal(err)
-	}
-	flag.Parse()
-	ctx := context.Background()
-	_, err := rig.Build(ctx, "./cmd/controller", os.Stderr)
-	if err != nil {
-		log.Fatal(err)
-	}
-	if clusters, err = rig.Start(ctx, rig.Options{Spokes: 2, Unregistered: true}); err != nil {
-		log.Fatal(err)
-	}
-	if err = clusters.Hub.Install(ctx); err == nil {
-		m.Run()
-	}
-	if err := errors.Join(err, clusters.Stop()); err != nil {
-		log.Fatal(err)
-	}
+	fixture.Suite{Rig: rig.Options{Spokes: 2, Unregistered: true}, Parallel: 16, Setup: setup}.Main(m)
+}
+
+func setup(ctx context.Context, started *rig.Rig) error {
+	clusters = started
+	return clusters.Hub.Install(ctx)
 }

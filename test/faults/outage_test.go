@@ -4,70 +4,64 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
 var secretWrites = proxy.Writes.And(proxy.Resource("secrets"))
 
+// moreThanWorkers is a number of runs whose writes cannot all be on their way to one spoke at once.
+const moreThanWorkers = 70
+
 func TestHungSpokeDelaysNoOtherAndCatchesUp(t *testing.T) {
 	w := newWorld(t)
 	hung, healthy := w.addSpoke(), w.addSpoke()
-	w.start()
-	w.eventually(hung.available, healthy.available)
-	deliveryTimes := func() (times []time.Duration) {
-		for range 9 {
-			run := w.sendRun(healthy)
-			start := time.Now()
-			w.eventually(w.delivered(healthy, run))
-			times = append(times, time.Since(start).Round(time.Millisecond))
-		}
-		return slices.Sorted(slices.Values(times))
-	}
-	before := deliveryTimes()
-
-	// While its watches still work, the spoke takes up every worker that it can.
-	endWrites := hung.Hang(proxy.Not(proxy.Verb("list", "watch")))
-	waiting := w.newRuns(200)
+	// While its watches still work, the spoke takes up every worker that it can. The runs are
+	// there before the controller, so that their writes begin, and time out, at about one time.
+	endWrites := hung.Hang(secretWrites)
+	waiting := w.newRuns(moreThanWorkers)
+	last := waiting[len(waiting)-1]
 	w.send(hung, waiting...)
-	w.eventually(func(context.Context) error {
-		if open := hung.Open(secretWrites); open < 10 {
+	w.start()
+	// A delivery that needed one of those workers could not end before one of the writes did.
+	w.Eventually(healthy.available, func(context.Context) error {
+		sent, open := len(hung.Requests(secretWrites)), hung.Open(secretWrites)
+		if open < 10 {
 			return fmt.Errorf("only %d writes hang", open)
+		}
+		w.Eventually(w.delivered(healthy, w.sendRun(healthy)))
+		if len(hung.Requests(secretWrites)) != sent || hung.Open(secretWrites) != open {
+			return errors.New("no delivery to the healthy spoke has overtaken the hung writes")
 		}
 		return nil
 	})
 	endAll := hung.Hang(proxy.All)
-	during := deliveryTimes()
-	w.Logf("Deliveries to the healthy spoke took %v before the hang, and %v during it", before, during)
-	// A delivery that waited for a hung write would wait for most of that write's timeout.
-	if median := during[len(during)/2]; median > writeTimeout/4 || during[len(during)-1] > writeTimeout {
-		t.Error("the hung spoke delays the healthy one")
-	}
-	w.eventually(waiting[199].Told(syncer.ReasonSpokeUnreachable, hung.name), hung.degraded(syncer.ReasonSpokeUnreachable), healthy.available)
+	w.Eventually(w.delivered(healthy, w.sendRun(healthy)))
+	w.Eventually(last.Told(syncer.ReasonSpokeUnreachable, hung.name), hung.degraded(syncer.ReasonSpokeUnreachable), healthy.available)
 
 	// The requests that it swallowed are never answered.
 	hung.Freeze(proxy.All)
 	endWrites()
 	endAll()
-	w.within(catchUp, time.Now(), "catching up with 200 runs", w.delivered(hung, waiting...))
-	w.eventually(hung.available, waiting[199].Told(syncer.ReasonDelivered))
+	w.within(catchUp, time.Now(), "catching up", w.delivered(hung, waiting...))
+	w.Eventually(hung.available, last.Told(syncer.ReasonDelivered))
 }
 
 // The outage is short, so the controller has had no reason yet to doubt its connection.
 func TestDroppedPacketsEndInANewConnection(t *testing.T) {
+	t.Parallel()
 	for _, side := range []string{"spoke", "hub"} {
 		t.Run(side, func(t *testing.T) {
 			w := newWorld(t)
 			s := w.addSpoke()
 			path := map[string]*proxy.Proxy{"spoke": s.Proxy, "hub": w.start().hub}[side]
-			w.eventually(w.delivered(s, w.sendRun(s)))
+			w.Eventually(w.delivered(s, w.sendRun(s)))
 			path.Blackhole()()
 			w.within(catchUp, time.Now(), "delivering again", w.delivered(s, w.sendRun(s)))
 		})
@@ -79,9 +73,9 @@ func TestCutSpokeIsReportedAndCatchesUp(t *testing.T) {
 	w := newWorld(t)
 	s := w.addSpoke()
 	w.start()
-	w.eventually(w.delivered(s, w.sendRun(s)), s.available)
+	w.Eventually(w.delivered(s, w.sendRun(s)), s.available)
 	// A watch that ends in its first second is taken for broken anyway.
-	w.consistently(2*time.Second, s.available)
+	w.Consistently(s.available)
 
 	end, start := s.Cut(), time.Now()
 	run := w.sendGated(s)
@@ -91,14 +85,15 @@ func TestCutSpokeIsReportedAndCatchesUp(t *testing.T) {
 }
 
 func TestFrozenWatchesAreRestarted(t *testing.T) {
+	t.Parallel()
 	for _, side := range []string{"spoke", "hub"} {
 		t.Run(side, func(t *testing.T) {
 			w := newWorld(t)
 			s := w.addSpoke()
 			path := map[string]*proxy.Proxy{"spoke": s.Proxy, "hub": w.start().hub}[side]
-			source := w.create(clusters.Hub, newSecret("shared-a", "old"))
+			source := w.CreateSecret(clusters.Hub, fixture.NewSecret("shared-a"))
 			first := w.sendRun(s, source.Name)
-			w.eventually(w.delivered(s, first), w.holds(s, source.Name))
+			w.Eventually(w.delivered(s, first), w.holds(s, source.Name))
 
 			start := time.Now()
 			if path.Freeze(proxy.Watches) == 0 {
@@ -106,13 +101,14 @@ func TestFrozenWatchesAreRestarted(t *testing.T) {
 			}
 			// Each of these is seen through a different watch.
 			second := w.sendGated(s)
-			source.Data = newSecret("", "new").Data
-			_, err := clusters.Hub.Kube.CoreV1().Secrets(w.namespace).Update(w.ctx, source, metav1.UpdateOptions{})
-			w.must(errors.Join(err, s.cluster.Kube.CoreV1().Secrets(w.namespace).Delete(w.ctx, first.Secret.Name, metav1.DeleteOptions{})))
-			w.must(w.lacks(s, second.Secret.Name)(w.ctx))
+			w.EditSecret(clusters.Hub, source.Name, fixture.Rotate)
+			w.DeleteSecret(s.cluster, first.Secret.Name)
 
 			w.within(frozenAfter, start, "making up for the freeze",
 				w.delivered(s, first, second), w.holds(s, source.Name), preStepIs(s, second, corev1.ConditionTrue))
+			if len(path.Requests(proxy.Verb("list").And(proxy.Since(start)))) == 0 {
+				t.Error("nothing was listed again, so no watch had frozen")
+			}
 		})
 	}
 }
@@ -121,22 +117,22 @@ func TestWriteWhoseAnswerIsLostIsMadeOnce(t *testing.T) {
 	w := newWorld(t)
 	s := w.addSpoke()
 	w.start()
-	w.eventually(s.available)
+	w.Eventually(s.available)
 	// Nor does the watch tell of it, at first.
 	s.LoseAnswers(secretWrites)
 	endLag := s.Hang(proxy.Watches.And(proxy.Resource("secrets")))
 	run := w.sendGated(s)
-	w.eventually(w.delivered(s, run))
-	made, err := run.SecretOn(w.ctx, s.cluster)
-	w.must(err)
-	w.consistently(2*time.Second, preStepIs(s, run, corev1.ConditionUnknown))
+	w.Eventually(w.delivered(s, run))
+	made, err := run.SecretOn(w.Context(), s.cluster)
+	w.Must(err)
+	w.Consistently(preStepIs(s, run, corev1.ConditionUnknown))
 
 	endLag()
-	w.eventually(preStepIs(s, run, corev1.ConditionTrue), run.Told(syncer.ReasonDelivered))
-	if now, err := run.SecretOn(w.ctx, s.cluster); err != nil || now.ResourceVersion != made.ResourceVersion {
+	w.Eventually(preStepIs(s, run, corev1.ConditionTrue), run.Told(syncer.ReasonDelivered))
+	if now, err := run.SecretOn(w.Context(), s.cluster); err != nil || now.ResourceVersion != made.ResourceVersion {
 		t.Errorf("the copy was written again, or has gone: %v", err)
 	}
-	if run.Told(syncer.ReasonConflict)(w.ctx) == nil {
+	if run.Told(syncer.ReasonConflict)(w.Context()) == nil {
 		t.Error("our own copy was taken for a conflict")
 	}
 }
@@ -147,7 +143,7 @@ func TestHubAPIServerRestart(t *testing.T) {
 	s := w.addSpoke()
 	r := w.start()
 	old := w.sendRun(s)
-	w.eventually(w.delivered(s, old))
+	w.Eventually(w.delivered(s, old))
 	endHang := s.Hang(secretWrites)
 	caught := w.newRuns(5)
 	w.send(s, caught...)
@@ -155,7 +151,7 @@ func TestHubAPIServerRestart(t *testing.T) {
 	down := time.Now()
 	clusters.Hub.StopAPIServer()
 	endHang()
-	w.must(clusters.Hub.StartAPIServer(w.ctx))
+	w.Must(clusters.Hub.StartAPIServer(w.Context()))
 	back := time.Now()
 	w.within(catchUp, back, "delivering again", w.delivered(s, append(caught, old, w.sendRun(s))...))
 	w.Logf("The API server was away for %s", back.Sub(down).Round(100*time.Millisecond))

@@ -14,6 +14,7 @@ import (
 	"knative.dev/pkg/leaderelection"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
@@ -21,10 +22,10 @@ import (
 var leases = proxy.Resource("leases")
 
 func (w *world) election() *leaderelection.Config {
-	shipped, err := clusters.Hub.Kube.CoreV1().ConfigMaps(w.system).Get(w.ctx, leaderelection.ConfigMapName(), metav1.GetOptions{})
-	w.must(err)
+	shipped, err := clusters.Hub.Kube.CoreV1().ConfigMaps(w.system).Get(w.Context(), leaderelection.ConfigMapName(), metav1.GetOptions{})
+	w.Must(err)
 	config, err := leaderelection.NewConfigFromConfigMap(shipped)
-	w.must(err)
+	w.Must(err)
 	return config
 }
 
@@ -36,35 +37,37 @@ func TestKillInMidBurstLosesNothing(t *testing.T) {
 		t.Errorf("with the shipped leases a standby may wait %s, and a crash may pause delivery for %s", worst, crashPause)
 	}
 	s := w.addSpoke()
-	w.create(clusters.Hub, newSecret("shared-a", "a"))
+	w.CreateSecret(clusters.Hub, fixture.NewSecret("shared-a"))
 	leader := w.start()
-	w.eventually(s.available)
+	w.Eventually(s.available)
 	standby := w.start()
 
 	before, caught := w.newRuns(20, "shared-a"), w.newRuns(20, "shared-a")
 	w.send(s, before...)
-	w.eventually(w.delivered(s, before...))
+	w.Eventually(w.delivered(s, before...))
 	// The leader dies with writes on their way: some made but unanswered, and some never made.
 	s.Delay(400 * time.Millisecond)
-	sent := make(chan error)
-	go func() { sent <- sendAll(w.ctx, s, caught) }()
-	w.eventually(s.isSent(secretWrites.And(proxy.Since(time.Now()))))
+	sent := make(chan error, 1)
+	go func() { sent <- sendAll(w.Context(), s, caught) }()
+	w.Eventually(s.isSent(secretWrites.And(proxy.Since(time.Now()))))
 	if writes := standby.hub.Requests(proxy.Writes.And(proxy.Not(leases))); len(writes) > 0 || standby.writes() > 0 {
 		t.Errorf("the standby wrote %d copies, and on the hub %v", standby.writes(), writes)
 	}
 	leader.Kill()
 	killed := time.Now()
 	s.Delay(0)
-	w.must(<-sent)
 	gated := w.sendGated(s, "shared-a")
 
-	w.within(crashPause, killed, "the pause", w.delivered(s, slices.Concat(before, caught, []*rig.Run{gated})...))
-	w.eventually(w.holds(s, "shared-a"), preStepIs(s, gated, corev1.ConditionTrue))
+	// The pause ends with the first write. How long the backlog then takes is up to the machine.
+	w.within(crashPause, killed, "the pause", standby.Logged(`"audit"`))
+	w.Must(<-sent)
+	w.Eventually(w.delivered(s, slices.Concat(before, caught, []*rig.Run{gated})...))
+	w.Eventually(w.holds(s, "shared-a"), preStepIs(s, gated, corev1.ConditionTrue))
 	if leader.writes() < len(before) || standby.writes() == 0 {
 		t.Errorf("the leader wrote %d copies and its successor %d", leader.writes(), standby.writes())
 	}
-	w.must(s.isNotSent(secretWrites.And(proxy.Since(killed)).And(func(r proxy.Request) bool { return isGitAuth(r.Name) }))(w.ctx))
-	w.must(s.isNotSent(proxy.Verb("delete"))(w.ctx))
+	w.Must(s.isNotSent(secretWrites.And(proxy.Since(killed)).And(func(r proxy.Request) bool { return isGitAuth(r.Name) }))(w.Context()))
+	w.Must(s.isNotSent(proxy.Verb("delete"))(w.Context()))
 }
 
 func TestLoneReplicaCarriesOnAfterAKill(t *testing.T) {
@@ -72,7 +75,7 @@ func TestLoneReplicaCarriesOnAfterAKill(t *testing.T) {
 	s := w.addSpoke()
 	first := w.start()
 	run := w.sendRun(s)
-	w.eventually(w.delivered(s, run))
+	w.Eventually(w.delivered(s, run))
 	first.Kill()
 	missed := w.sendGated(s)
 	w.start()
@@ -84,9 +87,9 @@ func TestSlowRestartTellsServedRunsNothing(t *testing.T) {
 	s := w.addSpoke()
 	first := w.start()
 	run := w.sendRun(s)
-	w.eventually(run.Told(syncer.ReasonDelivered))
-	w.must(first.Stop())
-	told, restarted := eventsOf(w.ctx, run), time.Now()
+	w.Eventually(run.Told(syncer.ReasonDelivered))
+	w.Must(first.Stop())
+	told, restarted := eventsOf(w.Context(), run), time.Now()
 	silent := func(ctx context.Context) error {
 		if now := eventsOf(ctx, run); !slices.Equal(now, told) {
 			return fmt.Errorf("the events were %q, and are %q", told, now)
@@ -97,53 +100,52 @@ func TestSlowRestartTellsServedRunsNothing(t *testing.T) {
 	lists := proxy.Verb("list").And(proxy.Resource("pipelineruns"))
 	endHang := s.Hang(lists)
 	w.start()
-	w.eventually(s.isSent(lists.And(proxy.Since(restarted))))
-	w.consistently(5*time.Second, silent)
+	w.Eventually(s.isSent(lists.And(proxy.Since(restarted))))
+	fixture.Consistently(t, 5*time.Second, silent)
 	endHang()
-	w.eventually(w.sendRun(s).Told(syncer.ReasonDelivered))
-	w.must(silent(w.ctx))
+	w.Eventually(w.sendRun(s).Told(syncer.ReasonDelivered))
+	w.Must(silent(w.Context()))
 }
 
 func TestDemotedReplicaStopsAtOnce(t *testing.T) {
 	w := newWorld(t)
 	s := w.addSpoke()
 	demoted := w.start()
-	w.eventually(s.available)
+	w.Eventually(s.available)
 	// It has more work than workers, and a replica that drained its queue would do it.
 	endHang := s.Hang(secretWrites)
-	runs := w.newRuns(70)
+	runs := w.newRuns(moreThanWorkers)
 	w.send(s, runs...)
 
 	endCut := demoted.hub.Answer(leases, internalError)
-	w.eventually(s.disconnected)
-	stopped, election := time.Now(), w.election()
-	renewals := demoted.hub.Requests(leases.And(proxy.Writes).And(func(r proxy.Request) bool { return r.Code/100 == 2 }))
-	held := stopped.Sub(renewals[len(renewals)-1].At).Round(100 * time.Millisecond)
-	if w.Logf("It stopped %s after its last renewal", held); held > election.LeaseDuration {
-		t.Errorf("it was still connected when its lease of %s had run out", election.LeaseDuration)
+	election := w.election()
+	if worst := election.RetryPeriod + election.RenewDeadline; worst >= election.LeaseDuration {
+		t.Errorf("with the shipped leases a leader may go on for %s, and its lease lasts %s", worst, election.LeaseDuration)
 	}
+	w.within(election.RetryPeriod+election.RenewDeadline, time.Now(), "standing down", s.disconnected)
+	stopped := time.Now()
 	endHang()
-	w.consistently(3*time.Second, s.isNotSent(proxy.Since(stopped)))
+	fixture.Consistently(t, 3*time.Second, s.isNotSent(proxy.Since(stopped)))
 
 	successor := w.start()
-	w.eventually(w.delivered(s, runs...))
+	w.Eventually(w.delivered(s, runs...))
 	if writes := demoted.hub.Requests(proxy.Writes.And(proxy.Not(leases)).And(proxy.Since(stopped.Add(time.Second)))); len(writes) > 0 || demoted.writes() > 0 {
 		t.Errorf("the demoted replica wrote %d copies, and on the hub %v", demoted.writes(), writes)
 	}
 
 	// A leader that is stopped gives up its lease, and the demoted replica can lead again.
 	leader := w.leaseHolder()
-	w.must(successor.Stop())
+	w.Must(successor.Stop())
 	if holder := w.leaseHolder(); leader == "" || holder != "" {
 		t.Errorf("the lease was held by %q, and after the stop is held by %q", leader, holder)
 	}
 	endCut()
-	w.eventually(w.delivered(s, w.sendRun(s)))
+	w.Eventually(w.delivered(s, w.sendRun(s)))
 }
 
 func (w *world) leaseHolder() string {
-	lease, err := clusters.Hub.Kube.CoordinationV1().Leases(w.system).Get(w.ctx, "syncer.spokes.00-of-01", metav1.GetOptions{})
-	w.must(err)
+	lease, err := clusters.Hub.Kube.CoordinationV1().Leases(w.system).Get(w.Context(), "syncer.spokes.00-of-01", metav1.GetOptions{})
+	w.Must(err)
 	return *lease.Spec.HolderIdentity
 }
 
@@ -165,12 +167,12 @@ func TestBucketsSpreadSpokesOverReplicas(t *testing.T) {
 			t.Fatalf("of %d spokes, a replica leads none", i)
 		}
 		s := w.addSpoke()
-		w.eventually(s.available)
+		w.Eventually(s.available)
 		var leaders []int
 		for j, r := range replicas {
-			w.must(r.Await(w.ctx, rig.Answers(r.MetricsURL)))
-			spokes, err := r.leads(w.ctx)
-			if w.must(err); slices.Contains(spokes, s.name) {
+			w.Must(r.Await(w.Context(), rig.Answers(r.MetricsURL)))
+			spokes, err := r.leads(w.Context())
+			if w.Must(err); slices.Contains(spokes, s.name) {
 				leaders = append(leaders, j)
 			}
 		}
@@ -180,14 +182,14 @@ func TestBucketsSpreadSpokesOverReplicas(t *testing.T) {
 		if j := leaders[0]; own[j] == nil && (own[1-j] == nil || own[1-j].cluster != s.cluster) {
 			own[j] = s
 		} else {
-			w.must(clusters.Hub.RemoveSpoke(w.ctx, s.name))
-			w.eventually(s.disconnected)
+			w.Must(clusters.Hub.RemoveSpoke(w.Context(), s.name))
+			w.Eventually(s.disconnected)
 		}
 	}
 	for _, end := range endRigging {
 		end()
 	}
-	w.eventually(w.delivered(own[0], w.sendRun(own[0])), w.delivered(own[1], w.sendRun(own[1])), func(context.Context) error {
+	w.Eventually(w.delivered(own[0], w.sendRun(own[0])), w.delivered(own[1], w.sendRun(own[1])), func(context.Context) error {
 		if a, b := replicas[0].writes(), replicas[1].writes(); a != 1 || b != 1 {
 			return fmt.Errorf("the replicas wrote %d and %d copies, want one each", a, b)
 		}

@@ -17,20 +17,15 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
 // role makes a ClusterRole on the spoke, and returns its name.
 func (w *world) role(s *spoke, rules string) string {
-	w.must(s.cluster.ApplyYAML(w.ctx, "", "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: "+s.name+"}\nrules:"+rules))
+	w.Must(s.cluster.ApplyYAML(w.Context(), "", "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: "+s.name+"}\nrules:"+rules))
 	return s.name
-}
-
-// edit gives a Secret on the hub another value.
-func (w *world) edit(name, value string) {
-	_, err := clusters.Hub.Kube.CoreV1().Secrets(w.namespace).Update(w.ctx, newSecret(name, value), metav1.UpdateOptions{})
-	w.must(err)
 }
 
 // redHatRules are what Red Hat's spoke role has beyond Kueue's own.
@@ -43,19 +38,19 @@ func TestRedHatsRoleServesGitAuthAndNamesWhatItLacks(t *testing.T) {
 	w.register(s, w.identity(s, w.role(s, redHatRules)))
 	w.start()
 	plain := w.sendRun(s)
-	w.eventually(w.delivered(s, plain), plain.Told(syncer.ReasonDelivered), s.available)
+	w.Eventually(w.delivered(s, plain), plain.Told(syncer.ReasonDelivered), s.available)
 
-	w.create(clusters.Hub, newSecret("shared-a", "old"))
-	w.must(clusters.Hub.ApplyYAML(w.ctx, w.namespace, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ca}"))
+	w.CreateSecret(clusters.Hub, fixture.NewSecret("shared-a"))
+	w.Must(clusters.Hub.ApplyYAML(w.Context(), w.Namespace, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ca}"))
 	needy := w.newRun("shared-a")
 	needy.PipelineRun.Annotations[syncer.AnnotationConfigMaps] = "ca"
 	w.send(s, needy)
-	w.eventually(w.delivered(s, needy), w.holds(s, "shared-a"), needy.Told(syncer.ReasonSpokeForbidden, `ConfigMap "ca"`, "watch configmaps"))
-	w.edit("shared-a", "new")
-	w.eventually(needy.Told(syncer.ReasonSpokeForbidden, `Secret "shared-a"`, "update secrets"))
+	w.Eventually(w.delivered(s, needy), w.holds(s, "shared-a"), needy.Told(syncer.ReasonSpokeForbidden, `ConfigMap "ca"`, "watch configmaps"))
+	w.EditSecret(clusters.Hub, "shared-a", fixture.Rotate)
+	w.Eventually(needy.Told(syncer.ReasonSpokeForbidden, `Secret "shared-a"`, "update secrets"))
 
 	gated := w.sendGated(s)
-	w.eventually(w.delivered(s, gated), gated.Told(syncer.ReasonSpokeForbidden, "watch customruns"), func(ctx context.Context) error {
+	w.Eventually(w.delivered(s, gated), gated.Told(syncer.ReasonSpokeForbidden, "watch customruns"), func(ctx context.Context) error {
 		status, err := s.status(ctx)
 		if err != nil {
 			return err
@@ -72,7 +67,7 @@ func TestRedHatsRoleServesGitAuthAndNamesWhatItLacks(t *testing.T) {
 
 	w.identity(s, rig.SpokeRole)
 	w.within(catchUp, time.Now(), "using the rights once granted", w.holds(s, "shared-a"), preStepIs(s, gated, corev1.ConditionTrue), func(ctx context.Context) error {
-		_, err := s.cluster.Kube.CoreV1().ConfigMaps(w.namespace).Get(ctx, "ca", metav1.GetOptions{})
+		_, err := s.cluster.Kube.CoreV1().ConfigMaps(w.Namespace).Get(ctx, "ca", metav1.GetOptions{})
 		return err
 	})
 }
@@ -82,25 +77,25 @@ func TestShippedRoleSufficesWithOwnerReferencesEnforced(t *testing.T) {
 	s := w.newSpoke()
 	kubeconfig := w.identity(s, rig.SpokeRole)
 	w.register(s, kubeconfig)
-	w.create(clusters.Hub, newSecret("shared-a", "old"))
+	w.CreateSecret(clusters.Hub, fixture.NewSecret("shared-a"))
 	w.start()
 
 	// The second run makes the controller change the owners of a copy, and the first one's end leaves it the only one.
 	first := w.sendGated(s, "shared-a")
-	w.eventually(preStepIs(s, first, corev1.ConditionTrue))
+	w.Eventually(preStepIs(s, first, corev1.ConditionTrue))
 	second := w.sendGated(s, "shared-a")
-	w.eventually(preStepIs(s, second, corev1.ConditionTrue))
-	w.must(first.Finish(w.ctx, s.cluster))
-	w.edit("shared-a", "new")
-	w.eventually(w.lacks(s, first.Secret.Name), w.holds(s, "shared-a"), w.delivered(s, second))
-	w.must(s.isNotSent(proxy.Writes.And(func(r proxy.Request) bool { return r.Code == http.StatusForbidden }))(w.ctx))
+	w.Eventually(preStepIs(s, second, corev1.ConditionTrue))
+	w.Must(first.Finish(w.Context(), s.cluster))
+	w.EditSecret(clusters.Hub, "shared-a", fixture.Rotate)
+	w.Eventually(w.NoSecret(s.cluster, first.Secret.Name), w.holds(s, "shared-a"), w.delivered(s, second))
+	w.Must(s.isNotSent(proxy.Writes.And(func(r proxy.Request) bool { return r.Code == http.StatusForbidden }))(w.Context()))
 
 	// The plugin is on: the same identity may not make an owner wait for a copy.
 	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-	made, getErr := second.SecretOn(w.ctx, s.cluster)
-	w.must(errors.Join(err, getErr))
+	made, getErr := second.SecretOn(w.Context(), s.cluster)
+	w.Must(errors.Join(err, getErr))
 	made.OwnerReferences[0].BlockOwnerDeletion = new(true)
-	if _, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets(w.namespace).Update(w.ctx, made, metav1.UpdateOptions{}); !apierrors.IsForbidden(err) {
+	if _, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets(w.Namespace).Update(w.Context(), made, metav1.UpdateOptions{}); !apierrors.IsForbidden(err) {
 		t.Errorf("a blocking owner reference gave %v, want forbidden", err)
 	}
 }

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -15,7 +13,7 @@ import (
 	"knative.dev/pkg/leaderelection"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
-	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 )
 
 const (
@@ -41,26 +39,15 @@ type ending struct {
 	end  func()
 }
 
-func setting(t *testing.T, variable string, fallback int) int {
-	if os.Getenv(variable) == "" {
-		return fallback
-	}
-	value, err := strconv.Atoi(os.Getenv(variable))
-	if err != nil || value < 0 {
-		t.Fatalf("%s must be a whole number, and is %q", variable, os.Getenv(variable))
-	}
-	return value
-}
-
 // TestSoak mixes faults with runs that start, move and end. A seed fixes the steps, but not how they race with the controller.
 func TestSoak(t *testing.T) {
-	seed, count := setting(t, "SOAK_SEED", rand.IntN(1e9)), setting(t, "SOAK_STEPS", defaultSteps)
+	seed, count := fixture.Number(t, "SOAK_SEED", rand.IntN(1e9)), fixture.Number(t, "SOAK_STEPS", defaultSteps)
 	t.Logf("SOAK_SEED=%d SOAK_STEPS=%d", seed, count)
 	w := newWorld(t)
 	// Short leases let a successor work on what a crash left, and are sometimes lost to a fault.
 	w.configure(leaderelection.ConfigMapName(), map[string]string{"lease-duration": "4s", "renew-deadline": "3s", "retry-period": "500ms", "buckets": "2"})
 	s := &soak{fleet: w.newFleet(), random: rand.New(rand.NewPCG(uint64(seed), 0)), replicas: []*replica{w.start(), w.start()}} //nolint:gosec // Any seed will do.
-	w.eventually(s.spokes[0].available, s.spokes[1].available)
+	w.Eventually(s.spokes[0].available, s.spokes[1].available)
 
 	taken := map[string]int{}
 	for s.step = 1; s.step <= count; s.step++ {
@@ -113,8 +100,8 @@ func (s *soak) settle() {
 	}
 	start := time.Now()
 	// Mending an edited copy is rate-limited, so this has no stated time.
-	s.eventually(s.settled)
-	s.must(rig.Eventually(s.ctx, slack, s.history.check))
+	s.Eventually(s.settled)
+	s.Eventually(s.history.check)
 	versions, passes := s.history.size()
 	s.Logf("Step %d: settled with %d live runs in %s; judged %d versions of Secrets and %d passes so far",
 		s.step, len(s.live), time.Since(start).Round(100*time.Millisecond), versions, passes)
@@ -127,14 +114,14 @@ func TestSoakChecksCanFail(t *testing.T) {
 	here, there := s.spokes[0], s.spokes[1]
 	var run *liveRun
 	copyTo := func(target *spoke, name string) {
-		twin, err := run.On(w.ctx, target.cluster)
-		w.must(err)
+		twin, err := run.On(w.Context(), target.cluster)
+		w.Must(err)
 		made := copyFrom(clusters.Hub.Name, name)
 		made.OwnerReferences = []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: twin.Name, UID: twin.UID}}
-		w.create(target.cluster, made)
+		w.CreateSecret(target.cluster, made)
 	}
 	both := func(ctx context.Context) error { return errors.Join(s.settled(ctx), s.history.check(ctx)) }
-	w.must(both(w.ctx))
+	w.Must(both(w.Context()))
 	for _, test := range []struct {
 		want  error
 		cause func()
@@ -143,35 +130,35 @@ func TestSoakChecksCanFail(t *testing.T) {
 			run = s.newLiveRun(nil)
 			s.supplyGitAuth(run)
 			run.on = here
-			w.must(here.dispatch(w.ctx, run.Run))
+			w.Must(here.dispatch(w.Context(), run.Run))
 		}},
 		{errPreStep, func() { s.startPreStep(run) }},
 		{errEarlyPass, func() {
-			preStep, err := run.PreStepOn(w.ctx, here.cluster)
-			w.must(err)
+			preStep, err := run.PreStepOn(w.Context(), here.cluster)
+			w.Must(err)
 			preStep.Status.MarkCustomRunSucceeded(string(syncer.ReasonDelivered), "Early.")
-			_, err = here.cluster.Tekton.TektonV1beta1().CustomRuns(w.namespace).UpdateStatus(w.ctx, preStep, metav1.UpdateOptions{})
-			w.must(err)
+			_, err = here.cluster.Tekton.TektonV1beta1().CustomRuns(w.Namespace).UpdateStatus(w.Context(), preStep, metav1.UpdateOptions{})
+			w.Must(err)
 			copyTo(here, run.Secret.Name)
 		}},
 		{errLeftOver, func() { copyTo(here, "shared-b") }},
 		{errWrongSpoke, func() { s.forgeTwin(run); copyTo(there, run.Secret.Name) }},
-		{errOwnerless, func() { w.create(there.cluster, copyFrom(clusters.Hub.Name, "shared-a")) }},
+		{errOwnerless, func() { w.CreateSecret(there.cluster, copyFrom(clusters.Hub.Name, "shared-a")) }},
 		{errForeign, func() { s.setValue(here.cluster, seededSecret) }},
 		{errLinks, func() { s.newLiveRun(nil, usingAccount).on = here }},
 	} {
-		if err := both(w.ctx); errors.Is(err, test.want) {
+		if err := both(w.Context()); errors.Is(err, test.want) {
 			t.Errorf("too soon: %v", err)
 		}
 		test.cause()
-		w.eventually(func(ctx context.Context) error {
+		w.Eventually(func(ctx context.Context) error {
 			if err := both(ctx); !errors.Is(err, test.want) {
 				return errors.Join(fmt.Errorf("no check says that %w", test.want), err)
 			}
 			return nil
 		})
 	}
-	if err := s.history.check(w.ctx); !errors.Is(err, errNotEntitled) {
+	if err := s.history.check(w.Context()); !errors.Is(err, errNotEntitled) {
 		t.Errorf("shared-b was not the run's to have, but the check gives %v", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
@@ -24,7 +25,7 @@ func TestPreStepDoesNotPassOnWhatWasThereBeforeAnOutage(t *testing.T) {
 	here := s.spokes[0]
 	var shared []string
 	for i := range 8 {
-		shared = append(shared, w.create(clusters.Hub, newSecret(fmt.Sprint("shared-", i), "")).Name)
+		shared = append(shared, w.CreateSecret(clusters.Hub, fixture.NewSecret(fmt.Sprint("shared-", i))).Name)
 	}
 	startRuns := func() {
 		for range 6 {
@@ -35,33 +36,33 @@ func TestPreStepDoesNotPassOnWhatWasThereBeforeAnOutage(t *testing.T) {
 	}
 	r := w.start()
 	startRuns()
-	w.eventually(s.settled)
+	w.Eventually(s.settled)
 
 	for _, path := range []*proxy.Proxy{here.Proxy, r.hub} {
 		blind := path.Answer(proxy.Verb("list", "watch").And(proxy.Resource("workloads")), internalError)
 		path.Cut()()
-		w.eventually(s.live[0].Told(map[*proxy.Proxy]syncer.Reason{here.Proxy: syncer.ReasonSpokeError, r.hub: syncer.ReasonHubUnreadable}[path]))
+		w.Eventually(s.live[0].Told(map[*proxy.Proxy]syncer.Reason{here.Proxy: syncer.ReasonSpokeError, r.hub: syncer.ReasonHubUnreadable}[path]))
 		for _, run := range s.live {
-			w.must(run.Finish(w.ctx, here.cluster))
+			w.Must(run.Finish(w.Context(), here.cluster))
 		}
 		s.live = nil
-		w.eventually(s.settled)
+		w.Eventually(s.settled)
 		startRuns()
 
 		endHang := here.Hang(secretWrites)
 		back := time.Now()
 		blind()
-		w.eventually(here.isSent(secretWrites.And(proxy.Since(back))))
-		w.consistently(time.Second, func(ctx context.Context) (err error) {
+		w.Eventually(here.isSent(secretWrites.And(proxy.Since(back))))
+		fixture.Consistently(t, time.Second, func(ctx context.Context) (err error) {
 			for _, run := range s.live {
 				err = errors.Join(err, preStepIs(here, run.Run, corev1.ConditionUnknown)(ctx))
 			}
 			return err
 		})
 		endHang()
-		w.eventually(s.settled)
+		w.Eventually(s.settled)
 	}
-	w.must(rig.Eventually(w.ctx, slack, s.history.check))
+	w.Eventually(s.history.check)
 }
 
 // That an earlier run found no Repository says nothing of a later one, whose Repository may be too new for the cache.
@@ -75,16 +76,16 @@ func TestEachRunAsksAboutARepositoryThatTheCacheLacks(t *testing.T) {
 		w.send(s, run)
 		return run
 	}
-	w.eventually(w.delivered(s, send()))
+	w.Eventually(w.delivered(s, send()))
 
 	endLag, narrowed := r.hub.Hang(proxy.Watches.And(proxy.Resource("repositories"))), time.Now()
-	w.must(clusters.Hub.ApplyYAML(w.ctx, w.namespace, `---
+	w.Must(clusters.Hub.ApplyYAML(w.Context(), w.Namespace, `---
 {apiVersion: pipelinesascode.tekton.dev/v1alpha1, kind: Repository, spec: {url: "https://git.invalid/later"},
  metadata: {name: later, annotations: {syncer.tekton.dev/clusters: elsewhere}}}`))
 	barred := send()
 	noCopy := s.isNotSent(secretWrites.And(proxy.Verb("create")).And(proxy.Since(narrowed)))
-	w.consistently(2*time.Second, noCopy)
+	w.Consistently(noCopy)
 	endLag()
-	w.eventually(barred.Told(syncer.ReasonClusterNotAllowed))
-	w.must(noCopy(w.ctx))
+	w.Eventually(barred.Told(syncer.ReasonClusterNotAllowed))
+	w.Must(noCopy(w.Context()))
 }

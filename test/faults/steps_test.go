@@ -38,7 +38,7 @@ var runSteps = []step{
 	{"deny or permit a source", 150, (*soak).toggleDeny},
 	{"edit a copy", 50, func(s *soak) { s.setValue(pick(s, s.spokes...).cluster, pick(s, "shared-a", "shared-b")) }},
 	{"delete a copy", 300, onRun(func(s *soak, run *liveRun) {
-		s.mustIfFound(run.on.cluster.Kube.CoreV1().Secrets(s.namespace).Delete(s.ctx, run.Secret.Name, metav1.DeleteOptions{}))
+		s.mustIfFound(run.on.cluster.Kube.CoreV1().Secrets(s.Namespace).Delete(s.Context(), run.Secret.Name, metav1.DeleteOptions{}))
 	})},
 }
 
@@ -61,7 +61,7 @@ var faultSteps = []step{
 	{"remove a spoke", 15, (*soak).removeSpoke},
 	// These take many seconds to get over.
 	{"kill a replica", 12, func(s *soak) { s.replace(func(r *replica) { r.Kill() }) }},
-	{"stop a replica", 8, func(s *soak) { s.replace(func(r *replica) { s.must(r.Stop()) }) }},
+	{"stop a replica", 8, func(s *soak) { s.replace(func(r *replica) { s.Must(r.Stop()) }) }},
 	{"freeze a watch", 5, func(s *soak) {
 		resource := pick(s, "secrets", "pipelineruns", "workloads", "customruns")
 		s.path().Freeze(proxy.Watches.And(proxy.Resource(resource)))
@@ -94,7 +94,7 @@ func (s *soak) path() *proxy.Proxy {
 func (s *soak) mustIfFound(err error) {
 	s.Helper()
 	if !apierrors.IsNotFound(err) {
-		s.must(err)
+		s.Must(err)
 	}
 }
 
@@ -117,17 +117,17 @@ func (s *soak) startRun() {
 // place dispatches a run. Some pre-steps start before the hub has named the spoke, as real ones can.
 func (s *soak) place(run *liveRun, on *spoke) {
 	run.on, run.hasPreStep = on, false
-	s.must(errors.Join(run.Enqueue(s.ctx), run.Reserve(s.ctx, on.cluster), run.CreateTwin(s.ctx, on.cluster)))
+	s.Must(errors.Join(run.Enqueue(s.Context()), run.Reserve(s.Context(), on.cluster), run.CreateTwin(s.Context(), on.cluster)))
 	if s.oneIn(2) {
 		s.startPreStep(run)
 	}
-	s.must(run.Place(s.ctx, on.name))
+	s.Must(run.Place(s.Context(), on.name))
 }
 
 func (s *soak) supplyGitAuth(run *liveRun) {
 	if !run.hasGitAuth {
 		run.hasGitAuth = true
-		s.must(errors.Join(run.CreateSecret(s.ctx), run.OwnSecret(s.ctx)))
+		s.Must(errors.Join(run.CreateSecret(s.Context()), run.OwnSecret(s.Context())))
 	}
 }
 
@@ -139,26 +139,26 @@ func (s *soak) startPreStep(run *liveRun) {
 }
 
 func (s *soak) createPreStep(run *liveRun, on *spoke) {
-	_, err := run.CreatePreStep(s.ctx, on.cluster)
-	s.must(err)
+	_, err := run.CreatePreStep(s.Context(), on.cluster)
+	s.Must(err)
 }
 
 // recall takes a run off a spoke, and does not wait for the garbage collector with its pre-step, whose name a later twin needs.
 func (s *soak) recall(run *liveRun, from *spoke) {
-	s.must(run.Recall(s.ctx, from.cluster))
-	s.mustIfFound(from.cluster.Tekton.TektonV1beta1().CustomRuns(s.namespace).Delete(s.ctx, run.Name+"-"+rig.PreStepTask, metav1.DeleteOptions{}))
+	s.Must(run.Recall(s.Context(), from.cluster))
+	s.mustIfFound(from.cluster.Tekton.TektonV1beta1().CustomRuns(s.Namespace).Delete(s.Context(), run.Name+"-"+rig.PreStepTask, metav1.DeleteOptions{}))
 }
 
 func (s *soak) endRun(run *liveRun) {
 	s.recallStray(run)
 	switch {
 	case s.oneIn(2):
-		s.must(run.Finish(s.ctx, run.on.cluster))
+		s.Must(run.Finish(s.Context(), run.on.cluster))
 	case s.oneIn(5):
-		s.must(errors.Join(run.FinishWorkload(s.ctx, clusters.Hub), run.on.orphan(s.ctx, run.Run)))
+		s.Must(errors.Join(run.FinishWorkload(s.Context(), clusters.Hub), run.on.orphan(s.Context(), run.Run)))
 	default:
-		s.must(clusters.Hub.Tekton.TektonV1().PipelineRuns(s.namespace).Delete(s.ctx, run.Name, metav1.DeleteOptions{}))
-		s.must(run.Recall(s.ctx, run.on.cluster))
+		s.Must(clusters.Hub.Tekton.TektonV1().PipelineRuns(s.Namespace).Delete(s.Context(), run.Name, metav1.DeleteOptions{}))
+		s.Must(run.Recall(s.Context(), run.on.cluster))
 	}
 	s.live = slices.DeleteFunc(s.live, func(other *liveRun) bool { return other == run })
 }
@@ -166,7 +166,7 @@ func (s *soak) endRun(run *liveRun) {
 // moveRun evicts a run, and dispatches it to the other spoke or to the same again.
 func (s *soak) moveRun(run *liveRun) {
 	s.recallStray(run)
-	s.must(run.Evict(s.ctx))
+	s.Must(run.Evict(s.Context()))
 	to := pick(s, run.on, s.other(run.on), s.other(run.on))
 	if to == run.on || s.oneIn(2) {
 		s.recall(run, run.on)
@@ -179,7 +179,7 @@ func (s *soak) moveRun(run *liveRun) {
 func (s *soak) forgeTwin(run *liveRun) {
 	if run.stray == nil {
 		run.stray = s.other(run.on)
-		s.must(run.CreateTwin(s.ctx, run.stray.cluster))
+		s.Must(run.CreateTwin(s.Context(), run.stray.cluster))
 		s.createPreStep(run, run.stray)
 	}
 }
@@ -192,7 +192,7 @@ func (s *soak) recallStray(run *liveRun) {
 }
 
 func (s *soak) patchSecret(c *rig.Cluster, name, patch string) {
-	_, err := c.Kube.CoreV1().Secrets(s.namespace).Patch(s.ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	_, err := c.Kube.CoreV1().Secrets(s.Namespace).Patch(s.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	s.mustIfFound(err)
 }
 
@@ -207,13 +207,13 @@ func (s *soak) toggleDeny() {
 
 func (s *soak) revoke() {
 	target := pick(s, s.spokes...)
-	s.mustIfFound(target.cluster.Kube.CoreV1().ServiceAccounts(rig.KueueNamespace).Delete(s.ctx, target.name, metav1.DeleteOptions{}))
+	s.mustIfFound(target.cluster.Kube.CoreV1().ServiceAccounts(rig.KueueNamespace).Delete(s.Context(), target.name, metav1.DeleteOptions{}))
 	s.forAWhile(func() { s.register(target, s.identity(target, rig.SpokeRole)) })
 }
 
 func (s *soak) removeSpoke() {
 	target := pick(s, s.spokes...)
-	s.must(clusters.Hub.RemoveSpoke(s.ctx, target.name))
+	s.Must(clusters.Hub.RemoveSpoke(s.Context(), target.name))
 	s.forAWhile(func() { s.register(target, s.identity(target, rig.SpokeRole)) })
 }
 

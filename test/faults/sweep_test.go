@@ -3,7 +3,6 @@ package faults_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -12,13 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
 // copyFrom is a Secret that looks like a copy of that hub's, with no owner.
 func copyFrom(hub, name string) *corev1.Secret {
-	secret := newSecret(name, name)
+	secret := fixture.NewSecret(name)
 	secret.Labels = map[string]string{syncer.LabelHub: hub}
 	return secret
 }
@@ -32,40 +32,28 @@ func (s *spoke) orphan(ctx context.Context, run *rig.Run) error {
 	)
 }
 
-func (w *world) unchanged(s *spoke, secrets ...*corev1.Secret) check {
-	return func(ctx context.Context) error {
-		now, err := w.secretsOn(ctx, s.cluster)
-		for _, was := range secrets {
-			if is := now[was.Name]; err == nil && (is == nil || is.ResourceVersion != was.ResourceVersion) {
-				return fmt.Errorf("on %s, Secret %s was changed or deleted", s.name, was.Name)
-			}
-		}
-		return err
-	}
-}
-
 func TestSweepClearsASpokeThatWasAwayWhenItsRunsMoved(t *testing.T) {
 	w := newWorld(t)
 	away, next := w.addSpoke(), w.addSpoke()
-	foreign := w.unchanged(away, w.create(away.cluster, copyFrom("another-hub", "theirs")), w.create(away.cluster, newSecret("own", "")))
+	foreign := w.Unchanged(away.cluster, w.CreateSecret(away.cluster, copyFrom("another-hub", "theirs")), w.CreateSecret(away.cluster, fixture.NewSecret("own")))
 	w.start()
 	recalled, lingering, staying := w.sendRun(away), w.sendRun(away), w.sendRun(away)
-	w.eventually(w.delivered(away, recalled, lingering, staying))
+	w.Eventually(w.delivered(away, recalled, lingering, staying))
 
 	end := away.Cut()
 	for _, run := range []*rig.Run{recalled, lingering} {
-		w.must(errors.Join(run.Evict(w.ctx), next.dispatch(w.ctx, run)))
+		w.Must(errors.Join(run.Evict(w.Context()), next.dispatch(w.Context(), run)))
 	}
-	w.must(away.orphan(w.ctx, recalled))
-	w.eventually(w.delivered(next, recalled, lingering))
-	w.must(w.holds(away, recalled.Secret.Name)(w.ctx))
+	w.Must(away.orphan(w.Context(), recalled))
+	w.Eventually(w.delivered(next, recalled, lingering))
+	w.Must(w.holds(away, recalled.Secret.Name)(w.Context()))
 
 	end()
-	w.within(catchUp+sweepGrace, time.Now(), "the sweep", w.lacks(away, recalled.Secret.Name))
+	w.within(catchUp+sweepGrace, time.Now(), "the sweep", w.NoSecret(away.cluster, recalled.Secret.Name))
 	// A twin that is still there may be running its finally tasks.
-	w.must(w.delivered(away, lingering, staying)(w.ctx))
-	w.must(away.orphan(w.ctx, lingering))
-	w.eventually(w.lacks(away, lingering.Secret.Name), foreign, w.delivered(away, staying), w.delivered(next, recalled, lingering))
+	w.Must(w.delivered(away, lingering, staying)(w.Context()))
+	w.Must(away.orphan(w.Context(), lingering))
+	w.Eventually(w.NoSecret(away.cluster, lingering.Secret.Name), foreign, w.delivered(away, staying), w.delivered(next, recalled, lingering))
 }
 
 func TestSweepWaitsForEveryCache(t *testing.T) {
@@ -81,20 +69,20 @@ func TestSweepWaitsForEveryCache(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			s := w.addSpoke()
-			w.create(clusters.Hub, newSecret("shared-a", "a"))
+			w.CreateSecret(clusters.Hub, fixture.NewSecret("shared-a"))
 			first := w.start()
 			live := w.sendRun(s, "shared-a")
-			w.eventually(w.delivered(s, live), w.holds(s, "shared-a"))
-			w.must(first.Stop())
-			leftOver := w.create(s.cluster, copyFrom(clusters.Hub.Name, "left-over"))
+			w.Eventually(w.delivered(s, live), w.holds(s, "shared-a"))
+			w.Must(first.Stop())
+			leftOver := w.CreateSecret(s.cluster, copyFrom(clusters.Hub.Name, "left-over"))
 
 			hub, restarted := w.newHubProxy(), time.Now()
 			end := blind(hub, s)
 			r := w.launch(hub)
-			w.must(r.Await(w.ctx, rig.Answers(r.ProbesURL+"/health")))
-			w.consistently(sweepGrace+8*time.Second, s.isNotSent(proxy.Writes.And(proxy.Since(restarted))))
+			w.Must(r.Await(w.Context(), rig.Answers(r.ProbesURL+"/health")))
+			fixture.Consistently(t, sweepGrace+8*time.Second, s.isNotSent(proxy.Writes.And(proxy.Since(restarted))))
 			end()
-			w.eventually(w.lacks(s, leftOver.Name))
+			w.Eventually(w.NoSecret(s.cluster, leftOver.Name))
 			if writes := s.Requests(proxy.Writes.And(proxy.Since(restarted))); len(writes) != 1 {
 				t.Errorf("after the restart it wrote %v, want the one sweep", writes)
 			}
@@ -107,18 +95,18 @@ func TestSweepAsksTheSpokeAboutAnOwnerThatItsCacheLacks(t *testing.T) {
 	w := newWorld(t)
 	s := w.addSpoke()
 	w.start()
-	w.eventually(s.available)
+	w.Eventually(s.available)
 	s.Freeze(proxy.Watches.And(proxy.Resource("pipelineruns", "workloads")))
 
 	// This is what a former leader's last write looks like.
 	run := w.sendRun(s)
-	twin, err := run.On(w.ctx, s.cluster)
-	w.must(err)
+	twin, err := run.On(w.Context(), s.cluster)
+	w.Must(err)
 	made := run.Secret.DeepCopy()
 	made.Labels[syncer.LabelHub] = clusters.Hub.Name
 	made.OwnerReferences = []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: twin.Name, UID: twin.UID}}
-	kept := w.unchanged(s, w.create(s.cluster, made))
+	kept := w.Unchanged(s.cluster, w.CreateSecret(s.cluster, made))
 
-	w.eventually(run.Told(syncer.ReasonDelivered), kept)
-	w.must(s.isNotSent(proxy.Verb("delete"))(w.ctx))
+	w.Eventually(run.Told(syncer.ReasonDelivered), kept)
+	w.Must(s.isNotSent(proxy.Verb("delete"))(w.Context()))
 }

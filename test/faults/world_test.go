@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,24 +17,21 @@ import (
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
 // world is one test's installation: its own replicas, leases and settings, its own spokes,
-// and one tenant's namespace. The proxies add selectors that hide all other worlds, so a
+// and one tenant's namespace. The proxies narrow lists and watches to hide all other worlds, so a
 // test can kill, cut and count as if it had the API servers to itself.
 type world struct {
-	*testing.T
-	ctx       context.Context
-	namespace string
+	fixture.Tenant
 	// system is the controller's namespace.
 	system string
 	runs   atomic.Int32
 	spokes atomic.Int32
 }
-
-var worlds atomic.Int32
 
 // newWorld makes a world for a test that runs beside the others.
 func newWorld(t *testing.T) *world {
@@ -42,54 +40,37 @@ func newWorld(t *testing.T) *world {
 }
 
 func newLoneWorld(t *testing.T) *world {
-	w := &world{T: t, ctx: t.Context(), namespace: fmt.Sprint("team-", worlds.Add(1))}
-	w.system = w.namespace + "-syncer"
-	for _, c := range clusters.Clusters() {
-		w.must(c.CreateNamespace(w.ctx, w.namespace))
-	}
-	w.must(clusters.Hub.CreateNamespace(w.ctx, w.system))
+	w := &world{Tenant: fixture.NewTenant(t, clusters.Hub, clusters.Spokes...)}
+	w.system = w.Namespace + "-syncer"
+	w.Must(clusters.Hub.CreateNamespace(w.Context(), w.system))
 	shipped, err := clusters.Read("config/*.yaml")
-	w.must(err)
+	w.Must(err)
 	for _, object := range rig.OfKind(shipped, "Role", "RoleBinding", "ConfigMap") {
 		object.SetNamespace(w.system)
-		w.must(clusters.Hub.ApplyObjects(w.ctx, w.system, object))
+		w.Must(clusters.Hub.ApplyObjects(w.Context(), w.system, object))
 	}
-	w.configure("config-observability", map[string]string{"runtime-export-interval": "100ms"})
-	_, err = clusters.Hub.CreateRepository(w.ctx, w.namespace, map[string]string{syncer.AnnotationAllowSecrets: "shared-*"})
-	w.must(err)
+	w.CreateRepository(map[string]string{syncer.AnnotationAllowSecrets: "shared-*"})
 	return w
-}
-
-func (w *world) must(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
 }
 
 // configure sets keys in one of the controller's ConfigMaps.
 func (w *world) configure(name string, data map[string]string) {
-	_, err := clusters.Hub.Kube.CoreV1().ConfigMaps(w.system).Apply(w.ctx,
+	_, err := clusters.Hub.Kube.CoreV1().ConfigMaps(w.system).Apply(w.Context(),
 		corev1apply.ConfigMap(name, w.system).WithData(maps.Clone(data)), metav1.ApplyOptions{FieldManager: "test", Force: true})
-	w.must(err)
+	w.Must(err)
 }
 
 var listsAll = proxy.Verb("list", "watch").And(proxy.Namespace(""))
 
-func selecting(parameter, selector string) func(*url.URL) {
-	return func(u *url.URL) {
-		query := u.Query()
-		query.Set(parameter, strings.TrimPrefix(query.Get(parameter)+","+selector, ","))
-		u.RawQuery = query.Encode()
-	}
-}
-
 // newProxy shows a cluster with only this world's objects of those resources.
 func (w *world) newProxy(c *rig.Cluster, resources ...string) *proxy.Proxy {
 	p, err := proxy.Start(c.Config, clusters.Certificate)
-	w.must(err)
+	w.Must(err)
 	w.Cleanup(p.Close)
-	p.Rewrite(listsAll.And(proxy.Resource(resources...)), selecting("fieldSelector", "metadata.namespace="+w.namespace))
+	// A field selector would not do: with one on the namespace, the API server starts a list's second page in the wrong place.
+	p.Rewrite(listsAll.And(proxy.Resource(resources...)), func(u *url.URL) {
+		u.Path = path.Join(path.Dir(u.Path), "namespaces", w.Namespace, path.Base(u.Path))
+	})
 	return p
 }
 
@@ -104,7 +85,7 @@ type spoke struct {
 func (w *world) newSpoke() *spoke {
 	number := int(w.spokes.Add(1))
 	c := clusters.Spokes[(number-1)%len(clusters.Spokes)]
-	return &spoke{Proxy: w.newSpokeProxy(c), cluster: c, name: fmt.Sprint(w.namespace, "-spoke-", number)}
+	return &spoke{Proxy: w.newSpokeProxy(c), cluster: c, name: fmt.Sprint(w.Namespace, "-spoke-", number)}
 }
 
 func (w *world) newSpokeProxy(c *rig.Cluster) *proxy.Proxy {
@@ -112,7 +93,7 @@ func (w *world) newSpokeProxy(c *rig.Cluster) *proxy.Proxy {
 }
 
 // isSent passes once the spoke has been sent such a request.
-func (s *spoke) isSent(match proxy.Match) check {
+func (s *spoke) isSent(match proxy.Match) rig.Check {
 	return func(context.Context) error {
 		if len(s.Requests(match)) == 0 {
 			return fmt.Errorf("%s has not been sent the request", s.name)
@@ -122,7 +103,7 @@ func (s *spoke) isSent(match proxy.Match) check {
 }
 
 // isNotSent passes while it has not.
-func (s *spoke) isNotSent(match proxy.Match) check {
+func (s *spoke) isNotSent(match proxy.Match) rig.Check {
 	return func(context.Context) error {
 		if requests := s.Requests(match); len(requests) > 0 {
 			return fmt.Errorf("%s was sent %v", s.name, requests)
@@ -133,19 +114,19 @@ func (s *spoke) isNotSent(match proxy.Match) check {
 
 // identity makes an account on the spoke that has Kueue's own rights and those roles.
 func (w *world) identity(s *spoke, roles ...string) []byte {
-	direct, err := s.cluster.Identity(w.ctx, s.name, roles...)
-	w.must(err)
+	direct, err := s.cluster.Identity(w.Context(), s.name, roles...)
+	w.Must(err)
 	kubeconfig, err := s.Kubeconfig(direct)
-	w.must(err)
+	w.Must(err)
 	return kubeconfig
 }
 
 // register gives the hub the spoke, and its kubeconfig unless that is nil.
 func (w *world) register(s *spoke, kubeconfig []byte) {
-	w.must(clusters.Hub.RegisterSpoke(w.ctx, s.name, kubeconfig))
-	label := fmt.Appendf(nil, `{"metadata": {"labels": {"world": %q}}}`, w.namespace)
-	_, err := clusters.Hub.Kueue.KueueV1beta2().MultiKueueClusters().Patch(w.ctx, s.name, types.MergePatchType, label, metav1.PatchOptions{})
-	w.must(err)
+	w.Must(clusters.Hub.RegisterSpoke(w.Context(), s.name, kubeconfig))
+	label := fmt.Appendf(nil, `{"metadata": {"labels": {"world": %q}}}`, w.Namespace)
+	_, err := clusters.Hub.Kueue.KueueV1beta2().MultiKueueClusters().Patch(w.Context(), s.name, types.MergePatchType, label, metav1.PatchOptions{})
+	w.Must(err)
 }
 
 // addSpoke registers a new spoke that has the shipped role.
@@ -157,31 +138,35 @@ func (w *world) addSpoke() *spoke {
 
 // replica is a controller process, and its way to the hub.
 type replica struct {
-	*rig.Controller
+	*fixture.Controller
 	hub *proxy.Proxy
 }
 
 // start runs a replica and waits until it is ready.
 func (w *world) start() *replica {
 	r := w.launch(w.newHubProxy())
-	w.must(r.Await(w.ctx, rig.Answers(r.ProbesURL+"/readiness")))
+	w.Must(r.Await(w.Context(), rig.Answers(r.ProbesURL+"/readiness")))
 	return r
 }
 
 func (w *world) newHubProxy() *proxy.Proxy {
 	p := w.newProxy(clusters.Hub, "pipelineruns", "customruns", "workloads")
-	p.Rewrite(listsAll.And(proxy.Resource("multikueueclusters")), selecting("labelSelector", "world="+w.namespace))
+	p.Rewrite(listsAll.And(proxy.Resource("multikueueclusters")), func(u *url.URL) {
+		query := u.Query()
+		query.Set("labelSelector", "world="+w.Namespace)
+		u.RawQuery = query.Encode()
+	})
 	return p
 }
 
 // launch runs a replica. When the test ends, it must stop cleanly and have leaked nothing.
 func (w *world) launch(hub *proxy.Proxy) *replica {
-	direct, err := clusters.Hub.KubeconfigFor(w.ctx, rig.SystemNamespace, rig.ControllerAccount)
-	w.must(err)
+	direct, err := clusters.Hub.KubeconfigFor(w.Context(), rig.SystemNamespace, rig.ControllerAccount)
+	w.Must(err)
 	kubeconfig, err := hub.Kubeconfig(direct)
-	w.must(err)
-	controller, err := clusters.StartController(w.ctx, rig.ControllerOptions{Kubeconfig: kubeconfig, Env: []string{"SYSTEM_NAMESPACE=" + w.system}, NoWait: true})
-	w.must(err)
+	w.Must(err)
+	controller, err := fixture.StartController(w.Context(), clusters, rig.ControllerOptions{Kubeconfig: kubeconfig, Env: []string{"SYSTEM_NAMESPACE=" + w.system}, NoWait: true})
+	w.Must(err)
 	w.Cleanup(func() {
 		if err := controller.Stop(); err != nil {
 			w.Error(err)
