@@ -39,11 +39,12 @@ run: ## Run the controller here, against the hub in KUBECONFIG.
 demo: ## Show runs getting their Secrets, on local clusters. KEEP=1 leaves them up.
 	@$(call with,./test/demo) $(if $(filter-out 0,$(KEEP)),-keep)
 
-# Go cannot tell that the packages under test/ depend on the programs they start, hence -count=1.
+# Under test/, the race detector is in the programs that the tests start (RIG_RACE). Go cannot tell that
+# the tests depend on those, hence -count=1. The packages mostly wait, so three run at once, the longest first.
 test: ## Run the unit and integration tests with the race detector. ARGS go to go test.
-	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./pkg/...
+	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./pkg/... ./test/rig/proxy
 	@$(TOOL) etcd kube-apiserver kube-controller-manager kubectl kueue adapter tekton-controller tekton-resolvers >/dev/null
-	CGO_ENABLED=1 go test -race -count=1 -p 1 -timeout 30m $(ARGS) ./test/...
+	RIG_RACE=1 go test -count=1 -p 3 -timeout 30m $(ARGS) ./test/provision ./test/faults ./test/integration ./test/dispatch ./test/...
 
 # The linter's cache holds findings with the paths of the checkout that made them. In another,
 # no path rule would match those, so each checkout has its own.
@@ -70,8 +71,9 @@ generate: ## Write the Spoke CRD and client again from pkg/apis.
 bench: ## Measure the controller. PEER=path adds a syncer-service executable; ARGS are passed on.
 	go run ./test/bench $(if $(PEER),-peer=$(PEER)) $(ARGS)
 
-soak: ## Run 10,000 random steps with faults.
+soak: ## Run 10,000 random steps with faults, and send 200 held runs through Kueue.
 	SOAK_STEPS=$${SOAK_STEPS:-10000} go test -count=1 -v -timeout 4h $(ARGS) ./test/faults -run TestSoak
+	SOAK_HELD_RUNS=$${SOAK_HELD_RUNS:-200} go test -count=1 -v -timeout 1h $(ARGS) ./test/dispatch -run TestNoHeldRunStarts
 
 e2e: ## Go from a git push to a real pod's clone. Needs Linux and root.
 	go test -count=1 -v -timeout 2h -tags e2e $(ARGS) ./test/e2e
