@@ -82,6 +82,14 @@ func (w *world) sendRun(s *spoke, secrets ...string) *rig.Run {
 	return run
 }
 
+// sendBare sends one new run whose git-auth Secret has not been made, so that the test decides when it can be delivered.
+func (w *world) sendBare(s *spoke) *rig.Run {
+	w.Helper()
+	run := w.newRun()
+	w.Must(run.Create(w.Context()), s.dispatch(w.Context(), run))
+	return run
+}
+
 // sendGated sends one new run, and starts its pre-step.
 func (w *world) sendGated(s *spoke, secrets ...string) *rig.Run {
 	w.Helper()

@@ -31,11 +31,16 @@ func TestHungSpokeDelaysNoOtherAndCatchesUp(t *testing.T) {
 	w.start()
 	// A delivery that needed one of those workers could not end before one of the writes did.
 	w.Eventually(healthy.available, func(context.Context) error {
-		sent, open := len(hung.Requests(secretWrites)), hung.Open(secretWrites)
-		if open < 10 {
-			return fmt.Errorf("only %d writes hang", open)
-		}
-		w.Eventually(w.delivered(healthy, w.sendRun(healthy)))
+		run := w.sendBare(healthy)
+		var sent, open int
+		w.Eventually(func(context.Context) error {
+			if sent, open = len(hung.Requests(secretWrites)), hung.Open(secretWrites); open < 10 {
+				return fmt.Errorf("only %d writes hang", open)
+			}
+			return nil
+		})
+		w.Must(run.CreateSecret(w.Context()))
+		w.Eventually(w.delivered(healthy, run))
 		if len(hung.Requests(secretWrites)) != sent || hung.Open(secretWrites) != open {
 			return errors.New("no delivery to the healthy spoke has overtaken the hung writes")
 		}

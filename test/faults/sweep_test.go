@@ -99,13 +99,14 @@ func TestSweepAsksTheSpokeAboutAnOwnerThatItsCacheLacks(t *testing.T) {
 	s.Freeze(proxy.Watches.And(proxy.Resource("pipelineruns", "workloads")))
 
 	// This is what a former leader's last write looks like.
-	run := w.sendRun(s)
+	run := w.sendBare(s)
 	twin, err := run.On(w.Context(), s.cluster)
 	w.Must(err)
 	made := run.Secret.DeepCopy()
 	made.Labels[syncer.LabelHub] = clusters.Hub.Name
 	made.OwnerReferences = []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: twin.Name, UID: twin.UID}}
 	kept := w.Unchanged(s.cluster, w.CreateSecret(s.cluster, made))
+	w.Must(run.CreateSecret(w.Context()))
 
 	w.Eventually(run.Told(syncer.ReasonDelivered), kept)
 	w.Must(s.isNotSent(proxy.Verb("delete"))(w.Context()))
