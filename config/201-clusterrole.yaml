@@ -36,7 +36,11 @@ rules:
     resources: [customruns/status]
     verbs: [patch]
 
-  # Ending a held run that no spoke may take.
+  # Ending a held run that no spoke may take. The patch takes PipelineRunPending off
+  # such a run, since Pipelines-as-Code reports none that is still pending.
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns]
+    verbs: [patch]
   - apiGroups: [tekton.dev]
     resources: [pipelineruns/status]
     verbs: [update]

@@ -30,6 +30,7 @@ func Hub(namespace string) []Right {
 		need(Policy, "get list watch", pac, "repositories"),
 		need(PreStep, "list watch", tekton, "customruns"),
 		need(PreStep, "patch", tekton, "customruns/status"),
+		need(Hold, "patch", tekton, "pipelineruns"),
 		need(Hold, "update", tekton, "pipelineruns/status"),
 		in(namespace, need(Hold, "list watch delete", coordination, "leases")),
 		need(Reporting, "create", core, "events"),

@@ -77,12 +77,13 @@ func TestShippedRolesGrantExactlyTheListedRights(t *testing.T) {
 	}
 }
 
-func TestHubRolesWriteOnlyReportsAndLeases(t *testing.T) {
+func TestHubRolesWriteOnlyReportsLeasesAndEndings(t *testing.T) {
 	writable := []string{"events", "spokes", "spokes/status", "customruns/status", "pipelineruns/status"}
 	for _, right := range granted(t, "*.yaml") {
 		reads := slices.Contains([]string{"get", "list", "watch"}, right.Verb)
 		ownLease := right.Resource == "leases" && right.Namespace == "syncer-service"
-		if !reads && !ownLease && !slices.Contains(writable, right.Resource) {
+		endsRun := right.Resource == "pipelineruns" && right.Verb == "patch"
+		if !reads && !ownLease && !endsRun && !slices.Contains(writable, right.Resource) {
 			t.Errorf("the hub grants %s", right)
 		}
 	}

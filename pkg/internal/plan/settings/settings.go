@@ -26,6 +26,7 @@ const (
 	KeyGitAuthRequireMention = "git-auth-require-mention"
 	KeyAccountsRequireAllow  = "account-secrets-require-allow"
 	KeyReportOnly            = "report-only"
+	KeyKeepAfterRun          = "keep-after-run"
 	KeyProvisionDelete       = "provision-delete-namespaces"
 )
 
@@ -42,6 +43,8 @@ type Settings struct {
 	HoldTimeout    time.Duration
 	ExpiryWarning  time.Duration
 	ForwardCancel  bool
+	// KeepAfterRun is how long copies stay for a twin that is done and being deleted, but that a finalizer keeps.
+	KeepAfterRun time.Duration
 
 	GitAuthRequirePaC     bool
 	GitAuthRequireMention bool
@@ -62,6 +65,7 @@ func Default() *Settings {
 		HoldTimeout:    10 * time.Minute,
 		ExpiryWarning:  7 * 24 * time.Hour,
 		ForwardCancel:  true,
+		KeepAfterRun:   15 * time.Minute,
 		ProvisionGrace: 10 * time.Minute,
 	}
 }
@@ -71,6 +75,7 @@ func (s *Settings) readers() map[string]func(string) error {
 		KeyOrigin:                    into(&s.Origin, parseLabelValue),
 		KeyPreStepTimeout:            into(&s.PreStepTimeout, parseDuration),
 		KeyHoldTimeout:               into(&s.HoldTimeout, parseDuration),
+		KeyKeepAfterRun:              into(&s.KeepAfterRun, parseDuration),
 		"expiry-warning":             into(&s.ExpiryWarning, parseDuration),
 		"forward-cancel":             into(&s.ForwardCancel, policy.ParseBool),
 		KeyGitAuthRequirePaC:         into(&s.GitAuthRequirePaC, policy.ParseBool),
