@@ -39,6 +39,10 @@ data:
     # else would be delivered.
     report-only: "false"
 
+    # Where Pipelines-as-Code keeps its global Repository. The Secrets that other
+    # Repositories inherit from it are never delivered.
+    global-repositories: openshift-pipelines/pipelines-as-code, pipelines-as-code/pipelines-as-code
+
     # --- Tightening
 
     # Deliver a git-auth Secret only if it has the label of Pipelines-as-Code.

@@ -28,6 +28,12 @@ func (h *Cache) Snapshot(namespace string) (plan.Snapshot, error) {
 		return plan.Snapshot{}, informer.ErrSyncing
 	}
 	snapshot := plan.Snapshot{Settings: h.Settings(), Namespace: *layer, Sources: catalog{h, namespace}, Repositories: h.Repositories.List(namespace)}
+	for _, key := range snapshot.Settings.GlobalRepositories {
+		global := h.Repositories.Get(key.Namespace, key.Name)
+		for i, repo := range snapshot.Repositories {
+			snapshot.Repositories[i] = repo.Inheriting(global)
+		}
+	}
 	slices.SortFunc(snapshot.Repositories, func(a, b *plan.Repository) int { return cmp.Compare(a.Name, b.Name) })
 	if namespace == h.KueueNamespace {
 		for _, cluster := range h.Clusters.List("") {

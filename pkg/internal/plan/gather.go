@@ -37,6 +37,10 @@ type planner struct {
 	snapshot Snapshot
 	run      *Run
 	needs    map[object.ID]*need
+	// absent are offers of what the hub lacks.
+	absent []offer
+	// tenant is true if the plan is for no run, but for what lasts between runs.
+	tenant   bool
 	tooLarge string
 	plan     *Plan
 }
@@ -51,6 +55,30 @@ func (p *planner) need(id object.ID, where string) *need {
 		}
 	}
 	return n
+}
+
+// offer is a name that a list or an account's links give to a run, whether or not the run needs it.
+type offer struct {
+	id    object.ID
+	where string
+	mark  func(*need)
+}
+
+func (p *planner) offer(o offer) {
+	if p.needs[o.id] == nil && p.snapshot.Sources.Get(o.id) == nil {
+		p.absent = append(p.absent, o)
+		return
+	}
+	o.mark(p.need(o.id, o.where))
+}
+
+// gatherAbsent comes last and takes only the room that is left, so that dead names push no run past the limit.
+func (p *planner) gatherAbsent() {
+	for _, o := range p.absent {
+		if p.needs[o.id] != nil || len(p.needs) < MaxObjects {
+			o.mark(p.need(o.id, o.where))
+		}
+	}
 }
 
 func (p *planner) gatherRun(requests []refs.Ref) {
@@ -87,9 +115,10 @@ func (p *planner) gatherSpec(found *refs.Found, onHub bool) {
 			continue
 		}
 		for _, link := range n.source.Links {
-			secret := p.need(object.ID{Kind: object.Secret, Name: link.Name}, "linked on "+ref.String())
-			secret.linked = secret.linked || onHub
-			secret.linkedFromSpoke = secret.linkedFromSpoke || !onHub
+			p.offer(offer{object.ID{Kind: object.Secret, Name: link.Name}, "linked on " + ref.String(), func(secret *need) {
+				secret.linked = secret.linked || onHub
+				secret.linkedFromSpoke = secret.linkedFromSpoke || !onHub
+			}})
 		}
 	}
 }
@@ -108,7 +137,7 @@ func (p *planner) gatherListed() {
 				}
 			}
 			for _, name := range names {
-				p.need(object.ID{Kind: kind, Name: name}, "listed on "+layer.Holder).listed = true
+				p.offer(offer{object.ID{Kind: kind, Name: name}, "listed on " + layer.Holder, func(n *need) { n.listed = true }})
 			}
 		}
 	}

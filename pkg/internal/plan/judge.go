@@ -20,6 +20,9 @@ func (p *planner) judge(id object.ID, n *need) Item {
 	mentioned := p.run.Spec.MentionsGitAuth || n.mounted
 	gitAuth := n.gitAuth && (mentioned || !p.snapshot.Settings.GitAuthRequireMention)
 
+	// Lists mean "where they exist", and Tekton skips a dead link.
+	dead := !onHub && !n.asked() && !n.gitAuth && !p.tenant
+
 	refusal, refused := p.refusal(id, n)
 	switch {
 	case id == rootCA || id == object.DefaultAccount && !p.hasLinks(n.source):
@@ -30,12 +33,15 @@ func (p *planner) judge(id object.ID, n *need) Item {
 		// What the hub offered and then kept back, the run never asked for, so it
 		// blocks nothing. Otherwise fork-secrets would fail every fork.
 		item.Verdict, item.Message, offered = Refuse, refusal, false
-		if !gitAuth && !n.asked() && (n.gitAuth || onHub && n.source.Token) {
+		if dead || !gitAuth && !n.asked() && (n.gitAuth || onHub && n.source.Token) {
 			item.Verdict = Skip
 		}
 	case p.plan.Barred != nil:
 		item.Verdict = Refuse
 		item.Message = p.plan.Barred.Prefix("%s stays on the hub.", id)
+	case dead:
+		item.Verdict = Skip
+		item.Message = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub, so it is left out.", id, n.where)
 	case !onHub:
 		item.Verdict = Missing
 		item.Message = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub.", id, n.where).

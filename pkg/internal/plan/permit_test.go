@@ -30,7 +30,7 @@ func TestAccounts(t *testing.T) {
 	cases{
 		"bring their Secrets, which block if they are on the hub": {
 			world{hub: hub, spec: inline() + runAs("build")},
-			"gone Missing, pull Deliver!, push Deliver!, build Deliver+push+gone+pull!",
+			"gone Skip:SourceMissing, pull Deliver!, push Deliver!, build Deliver+push+gone+pull!",
 		},
 		"block even for a guarded task": {
 			world{hub: objects(account("release", nil)), spec: `{pipelineSpec: {tasks: [{name: t, when: [{cel: "true"}], taskSpec: {}}]},
@@ -54,6 +54,10 @@ func TestAccounts(t *testing.T) {
 			world{hub: objects(account("default", []string{"default-token"}), secret("default-token", token))},
 			"default-token Skip:NeverDelivered",
 		},
+		"default serves the bundles resolver, whichever the tasks have": {
+			world{hub: objects(account("default", []string{"pull"}), secret("pull")), spec: "pipelineSpec: {tasks: [{name: t, taskRef: {resolver: bundles}}]}" + runAs("build")},
+			"pull Deliver!, build Missing, default Deliver+pull!",
+		},
 		"default gets its links": {
 			world{hub: objects(account("default", []string{"pull"}), secret("pull"))}, "pull Deliver!, default Deliver+pull!",
 		},
@@ -62,7 +66,7 @@ func TestAccounts(t *testing.T) {
 		},
 		"that only a resolved pipeline names permit nothing": {
 			world{hub: hub, spec: "pipelineRef: {resolver: git}", resolved: `tasks: [{name: t, taskRef: {resolver: bundles, params: [{name: serviceAccount, value: build}]}}]`},
-			"gone Refuse:NotAllowed, pull Refuse:NotAllowed, push Refuse:NotAllowed, build Deliver!",
+			"gone Skip:NotAllowed, pull Refuse:NotAllowed, push Refuse:NotAllowed, build Deliver!",
 		},
 	}.run(t)
 }
@@ -74,7 +78,7 @@ func TestLists(t *testing.T) {
 			world{hub: hub, repo: set{"secrets": "push"}, namespace: set{"secrets": "scan-?"}, fleet: set{"configmaps": "ca"}},
 			"ca Deliver!, push Deliver!, scan-a Deliver!, scan-b Deliver!",
 		},
-		"do not block on what is not there": {world{repo: set{"secrets": "push, scan-*"}}, "push Missing"},
+		"do not block on what is not there": {world{repo: set{"secrets": "push, scan-*"}}, "push Skip:SourceMissing"},
 		"of another Repository do not count": {
 			world{hub: hub, otherRepo: set{"secrets": "push", "allow-secrets": "*"}, run: set{"secrets": "scan-a"}}, "scan-a Refuse:NotAllowed!",
 		},

@@ -37,6 +37,18 @@ func (s Snapshot) PolicyFor(repository string) policy.Policy {
 	return append(append(layers, s.Namespace), s.Settings.Fleet...)
 }
 
+// GitAuthOwner gives the other run that owns a run's git-auth Secret, if there is just one.
+func (s Snapshot) GitAuthOwner(run *Run) (Owner, bool) {
+	if run.GitAuth == "" {
+		return Owner{}, false
+	}
+	source := s.Sources.Get(object.ID{Kind: object.Secret, Name: run.GitAuth})
+	if source == nil || len(source.Runs) != 1 || source.ownedBy(run.UID) {
+		return Owner{}, false
+	}
+	return source.Runs[0], true
+}
+
 // Verdict is the hub's word on one object.
 type Verdict string
 
@@ -48,7 +60,8 @@ const (
 	Missing Verdict = "Missing"
 	// Refuse: not permitted. A copy that was made earlier is withdrawn.
 	Refuse Verdict = "Refuse"
-	// Skip: like Refuse, but no cause for a warning.
+	// Skip: not delivered, and no cause for a warning. A copy that was made earlier is
+	// withdrawn, unless all that is amiss is that its source has gone.
 	Skip Verdict = "Skip"
 )
 
@@ -71,6 +84,11 @@ type Item struct {
 
 // Permitted reports whether the run may have a copy.
 func (i Item) Permitted() bool { return i.Verdict == Deliver || i.Verdict == Missing }
+
+// lapsed is true of a name that is listed or linked, and permitted, but that nothing on the hub has.
+func (i Item) lapsed() bool {
+	return i.Verdict == Skip && i.Message.Reason == syncer.ReasonSourceMissing
+}
 
 // Plan is what one run gets on one spoke.
 type Plan struct {
@@ -107,7 +125,7 @@ func (p *Plan) Item(id object.ID) (Item, bool) {
 // source was listed by a glob and has been deleted, which no item stands for.
 func (p *Plan) Keeps(id object.ID) bool {
 	if item, found := p.Item(id); found {
-		return item.Permitted()
+		return item.Permitted() || p.listsCount && item.lapsed()
 	}
 	if id.Kind == object.Secret {
 		_, barred := p.Policy.BarsFork(id.Name)
@@ -141,6 +159,7 @@ func ForTenant(snapshot Snapshot, policies []policy.Policy, spoke string) *Plan 
 		}
 	}
 	p := newPlanner(snapshot, &Run{}, listing, spoke)
+	p.tenant = true
 	p.gatherListed()
 	return p.finish()
 }
@@ -176,6 +195,7 @@ func (p *planner) finish() *Plan {
 	if len(p.needs) > MaxObjects {
 		p.tooLarge = fmt.Sprintf("there are more than %d Secrets, ConfigMaps and ServiceAccounts", MaxObjects)
 	}
+	p.gatherAbsent()
 	for id, need := range p.needs {
 		if p.tooLarge == "" || need.gitAuth {
 			plan.Items = append(plan.Items, p.judge(id, need))
@@ -206,6 +226,6 @@ func (p *planner) permittedLinks(account Item, source *Source) []object.Link {
 	}
 	return slices.DeleteFunc(slices.Clone(source.Links), func(link object.Link) bool {
 		secret, _ := p.plan.Item(object.ID{Kind: object.Secret, Name: link.Name})
-		return !secret.Permitted()
+		return !secret.Permitted() && !secret.lapsed()
 	})
 }

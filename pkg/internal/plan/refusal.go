@@ -58,7 +58,7 @@ func (p *planner) never(name string, n *need) (why, fix string) {
 	case source == nil:
 	case source.Token:
 		return "it is a ServiceAccount's token, or made from one", "Use the spoke's own."
-	case slices.Contains(source.Runs, p.run.UID):
+	case source.ownedBy(p.run.UID), n.gitAuth && p.run.RerunOf != "" && source.ownedBy(p.run.RerunOf):
 	// PaC sets the owner a moment after it makes the Secret, so having none proves nothing.
 	case len(source.Runs) > 0 && (n.gitAuth || source.isGitAuth()), !n.gitAuth && source.MadeByPaC:
 		return "it is another PipelineRun's git-auth Secret", "Start the run again through Pipelines-as-Code."

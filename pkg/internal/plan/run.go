@@ -25,6 +25,8 @@ type Run struct {
 	GitAuth    string
 	Repository string
 	Fork       bool
+	// RerunOf is the finished run whose git-auth Secret this one may use. RunOf leaves it empty: see Reruns.
+	RerunOf types.UID
 	// GitHubApp is true if git-auth holds a GitHub App's token, which lasts an hour.
 	GitHubApp bool
 	Request   policy.Request
@@ -58,6 +60,11 @@ func RunOf(pr *pipelinev1.PipelineRun) *Run {
 	}
 }
 
+// Reruns reports whether the run may use the git-auth Secret of an earlier one, as a console's rerun does.
+func (r *Run) Reruns(earlier *pipelinev1.PipelineRun) bool {
+	return earlier.IsDone() && r.Repository != "" && earlier.Annotations[keys.Repository] == r.Repository
+}
+
 // ResolvedOf reads what a run's pipelineRef resolved to. It is nil until then.
 func ResolvedOf(pr *pipelinev1.PipelineRun) *refs.Found {
 	if pr.Spec.PipelineSpec != nil || pr.Status.PipelineSpec == nil {
@@ -68,8 +75,12 @@ func ResolvedOf(pr *pipelinev1.PipelineRun) *refs.Found {
 }
 
 // isFork compares the two URLs that PaC always overwrites. A pull request whose
-// source is unknown, as when its fork was deleted, counts as a fork.
+// source is unknown, as when its fork was deleted, counts as a fork. So does one that
+// has no branch: with Gitea's AGit flow, anyone who can read a repository can push those.
 func isFork(annotations map[string]string) bool {
+	if strings.HasPrefix(annotations[keys.SourceBranch], "refs/pull/") {
+		return true
+	}
 	source := canonicalURL(annotations[keys.SourceRepoURL])
 	if source == "" {
 		return annotations[keys.PullRequest] != ""

@@ -5,13 +5,11 @@ import (
 	"strings"
 
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode"
-	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/ptr"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -39,9 +37,15 @@ type Source struct {
 	Token     bool
 	MadeByPaC bool
 	// Runs are the PipelineRuns that own it.
-	Runs     []types.UID
+	Runs     []Owner
 	Links    []object.Link
 	Warnings []message.Message
+}
+
+// Owner is a PipelineRun that owns a Secret.
+type Owner struct {
+	Name string
+	UID  types.UID
 }
 
 // SourceOf reads an object, or just its metadata if it is not a ServiceAccount.
@@ -62,10 +66,14 @@ func SourceOf(kind object.Kind, meta metav1.Object) *Source {
 	source.MadeByPaC = meta.GetLabels()["app.kubernetes.io/managed-by"] == pipelinesascode.GroupName
 	for _, owner := range meta.GetOwnerReferences() {
 		if owner.Kind == pipeline.PipelineRunControllerName {
-			source.Runs = append(source.Runs, owner.UID)
+			source.Runs = append(source.Runs, Owner{Name: owner.Name, UID: owner.UID})
 		}
 	}
 	return source
+}
+
+func (s *Source) ownedBy(run types.UID) bool {
+	return slices.ContainsFunc(s.Runs, func(owner Owner) bool { return owner.UID == run })
 }
 
 // isGitAuth reports whether a Secret is some run's git-auth Secret, going by its own looks.
@@ -93,39 +101,6 @@ func (s Sources) List(kind object.Kind) []*Source {
 		}
 	}
 	return list
-}
-
-// Repository is what a plan needs of a PaC Repository.
-type Repository struct {
-	Name  string
-	UID   types.UID
-	Layer policy.Layer
-	// Guarded are the Secrets that its spec names and its annotations do not list by exact name.
-	Guarded []string
-}
-
-// RepositoryOf reads a Repository.
-func RepositoryOf(repo *pacv1alpha1.Repository) *Repository {
-	r := &Repository{Name: repo.Name, UID: repo.UID, Layer: policy.ParseLayer("Repository "+message.Quote(repo.Name), repo.Annotations)}
-	guard := func(secret *pacv1alpha1.Secret) {
-		if secret != nil && !slices.Contains(r.Layer.Secrets, secret.Name) && !slices.Contains(r.Layer.AllowSecrets, secret.Name) {
-			r.Guarded = append(r.Guarded, secret.Name)
-		}
-	}
-	if provider := repo.Spec.GitProvider; provider != nil {
-		guard(provider.Secret)
-		guard(provider.WebhookSecret)
-	}
-	for _, incoming := range ptr.Deref(repo.Spec.Incomings, nil) {
-		guard(&incoming.Secret)
-	}
-	for _, param := range ptr.Deref(repo.Spec.Params, nil) {
-		guard(param.SecretRef)
-	}
-	if settings := repo.Spec.Settings; settings != nil && settings.AIAnalysis != nil {
-		guard(settings.AIAnalysis.TokenSecretRef)
-	}
-	return r
 }
 
 // NamespaceOf reads a Namespace's policy.

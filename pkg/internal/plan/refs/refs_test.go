@@ -175,12 +175,12 @@ func TestFind(t *testing.T) {
 			`Secret git; Secret http; Secret pull; ServiceAccount puller; needs StepAction "scan"; uninspected 4`,
 		},
 		{
-			"a git token in another namespace, and one pasted in",
+			"the git resolver has no namespace, and a token may be pasted in",
 			`pipelineSpec: {tasks: [
 			{name: a, taskRef: {resolver: git, params: [{name: token, value: theirs}, {name: namespace, value: other}]}},
 			{name: b, taskRef: {resolver: git, params: [{name: token, value: ours}, {name: namespace, value: "$(context.pipelineRun.namespace)"}]}},
 			{name: c, taskRef: {resolver: git, params: [{name: token, value: ghp_Pasted}]}}]}`,
-			`Secret ours; invalid (not shown, as it may be the credential itself); needs Secret "theirs" in namespace "other"; uninspected 3`,
+			`Secret ours; Secret theirs; invalid (not shown, as it may be the credential itself); uninspected 3`,
 		},
 		{
 			"what a spoke must have",

@@ -1,6 +1,7 @@
 package refs
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -208,9 +209,15 @@ func (us *uses) addRef(where string, kind object.Kind, name string, ref *pipelin
 	}
 	var namespace string
 	for _, param := range ref.Params {
-		if param.Name == "namespace" && (ref.Resolver == "git" || ref.Resolver == "cluster") {
+		if param.Name == "namespace" && ref.Resolver == "cluster" {
 			namespace = param.Value.StringVal
 		}
+	}
+	namesAccount := func(param pipelinev1.Param) bool {
+		return param.Name == "serviceAccount" && param.Value.StringVal != ""
+	}
+	if ref.Resolver == "bundles" && !slices.ContainsFunc(ref.Params, namesAccount) {
+		us.add(object.ServiceAccount, object.DefaultAccount.Name, where+" (the resolver's default)", nil)
 	}
 	for _, param := range ref.Params {
 		named := resolverParams[ref.Resolver][param.Name]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -50,6 +51,8 @@ type Settings struct {
 	GitAuthRequireMention bool
 	AccountsRequireAllow  bool
 	ReportOnly            bool
+	// GlobalRepositories are where Pipelines-as-Code may keep the Repository from which the others inherit.
+	GlobalRepositories []types.NamespacedName
 
 	ProvisionGrace            time.Duration
 	ProvisionDeleteNamespaces bool
@@ -67,6 +70,9 @@ func Default() *Settings {
 		ForwardCancel:  true,
 		KeepAfterRun:   15 * time.Minute,
 		ProvisionGrace: 10 * time.Minute,
+		GlobalRepositories: []types.NamespacedName{
+			{Namespace: "openshift-pipelines", Name: "pipelines-as-code"}, {Namespace: "pipelines-as-code", Name: "pipelines-as-code"},
+		},
 	}
 }
 
@@ -82,6 +88,7 @@ func (s *Settings) readers() map[string]func(string) error {
 		KeyGitAuthRequireMention:     into(&s.GitAuthRequireMention, policy.ParseBool),
 		KeyAccountsRequireAllow:      into(&s.AccountsRequireAllow, policy.ParseBool),
 		KeyReportOnly:                into(&s.ReportOnly, policy.ParseBool),
+		"global-repositories":        into(&s.GlobalRepositories, parseNamespacedNames),
 		"provision-grace":            into(&s.ProvisionGrace, parseDuration),
 		KeyProvisionDelete:           into(&s.ProvisionDeleteNamespaces, policy.ParseBool),
 		"provision-namespace-labels": into(&s.ProvisionNamespaceLabels, parseLabelKeys),
@@ -170,4 +177,17 @@ func parseLabelKeys(text string) ([]string, error) {
 		}
 	}
 	return keys, err
+}
+
+func parseNamespacedNames(text string) ([]types.NamespacedName, error) {
+	entries, err := policy.Split(text)
+	var names []types.NamespacedName
+	for _, entry := range entries {
+		namespace, name, _ := strings.Cut(entry, "/")
+		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, fmt.Errorf("%s is not of the form namespace/name", message.Quote(entry))
+		}
+		names = append(names, types.NamespacedName{Namespace: namespace, Name: name})
+	}
+	return names, err
 }

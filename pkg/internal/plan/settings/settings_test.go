@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
@@ -23,6 +24,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 	data := map[string]string{
 		"origin": "east\n", "pre-step-timeout": "90S", "hold-timeout": `"1h 30m"`, "expiry-warning": "48h\r\n", "forward-cancel": "False",
 		"git-auth-require-pac": "true", "git-auth-require-mention": "TRUE", "account-secrets-require-allow": " true", "report-only": "'true'",
+		"keep-after-run": "1h", "global-repositories": "pac/global",
 		"provision-grace": "1m", "provision-delete-namespaces": "true",
 		"provision-namespace-labels": "team, example.com/Cost-Centre", "provision-cluster-roles": "- edit\n- system:image-puller",
 		"secrets": "pull", "configmaps": "ca", "allow-secrets": "scan-*", "fork-secrets": "pull", "clusters": "eu-*", "provision": "true",
@@ -48,6 +50,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 		},
 		Origin: "east", PreStepTimeout: 90 * time.Second, HoldTimeout: 90 * time.Minute, ExpiryWarning: 48 * time.Hour,
 		GitAuthRequirePaC: true, GitAuthRequireMention: true, AccountsRequireAllow: true, ReportOnly: true,
+		KeepAfterRun: time.Hour, GlobalRepositories: []types.NamespacedName{{Namespace: "pac", Name: "global"}},
 		ProvisionGrace: time.Minute, ProvisionDeleteNamespaces: true,
 		ProvisionNamespaceLabels: []string{"example.com/Cost-Centre", "team"}, ProvisionClusterRoles: []string{"edit", "system:image-puller"},
 	}
