@@ -1,12 +1,15 @@
 package hub
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
@@ -47,14 +51,15 @@ type Cache struct {
 	config   *informer.Informer[*corev1.ConfigMap, corev1.ConfigMap]
 	settings settingsStore
 	placed   runCounts
-	// informers are those without which nothing can be decided.
-	informers Informers
+	// informers are those without which nothing can be decided. One of the optional
+	// ones that fails stops only what depends on it.
+	informers, optional Informers
 }
 
 // NewCache makes a Cache, which knows nothing until Run is called.
 func NewCache(ctx context.Context, client *Client) *Cache {
 	h := &Cache{Client: client, sources: map[object.Kind]*informer.Informer[informer.Object, plan.Source]{}}
-	h.informers.Changes = &h.Broadcaster
+	h.informers.Changes, h.optional.Changes = &h.Broadcaster, &h.Broadcaster
 	h.placed.runs = map[string]int{}
 	h.settings.logger = logging.FromContext(ctx)
 	h.watchRuns(ctx)
@@ -136,7 +141,11 @@ func (h *Cache) watchSources(ctx context.Context) {
 		if traits := kind.Traits(); traits.PlannedByMetadata {
 			source = informer.From(h.Metadata.Resource(traits.Resource))
 		}
-		h.sources[kind] = Watch(ctx, &h.informers, kind.Resource(), informer.Options[informer.Object, plan.Source]{
+		group := &h.optional
+		if essential(kind) {
+			group = &h.informers
+		}
+		h.sources[kind] = Watch(ctx, group, kind.Resource(), informer.Options[informer.Object, plan.Source]{
 			Source: source,
 			Trim:   func(o informer.Object) *plan.Source { return plan.SourceOf(kind, o) },
 			Changed: func(key types.NamespacedName, _, _ *plan.Source) {
@@ -147,8 +156,37 @@ func (h *Cache) watchSources(ctx context.Context) {
 }
 
 // Run watches the hub until the context ends.
-func (h *Cache) Run(ctx context.Context) { h.informers.Run(ctx) }
+func (h *Cache) Run(ctx context.Context) { routine.All(ctx, h.informers.Run, h.optional.Run) }
 
-// Err is nil while every cache can be trusted. It is informer.ErrSyncing while one
-// is merely being filled, and otherwise a message.Message.
-func (h *Cache) Err() error { return h.informers.Err() }
+// Err is nil while every cache that git-auth needs can be trusted. It is informer.ErrSyncing
+// while any cache is merely being filled, and otherwise a message.Message.
+func (h *Cache) Err() error { return cmp.Or(h.informers.Err(), h.optional.syncing()) }
+
+// AllSynced is Err, and also fails while a cache that git-auth does not need cannot be trusted.
+func (h *Cache) AllSynced() error { return cmp.Or(h.informers.Err(), h.optional.Err()) }
+
+// essential reports whether nothing may be decided without the hub's objects of a kind. An
+// account is, since the links that we made on a spoke would be taken for unclaimed.
+func essential(kind object.Kind) bool {
+	return kind.Traits().Essential || kind == object.ServiceAccount
+}
+
+// unlisted gives the kinds of source whose caches have failed, or an error if one is being filled.
+func (h *Cache) unlisted() (map[object.Kind]plan.Unlisted, error) {
+	var kinds map[object.Kind]plan.Unlisted
+	for kind, sources := range h.sources {
+		err := sources.Err()
+		switch {
+		case err == nil:
+			continue
+		case errors.Is(err, informer.ErrSyncing), essential(kind):
+			return nil, informer.ErrSyncing
+		case kinds == nil:
+			kinds = map[object.Kind]plan.Unlisted{}
+		}
+		kinds[kind] = plan.Unlisted{
+			Cause: ClassifyError("watch "+kind.Resource(), err), NotGranted: apierrors.IsForbidden(err) || apierrors.IsNotFound(err),
+		}
+	}
+	return kinds, nil
+}

@@ -64,3 +64,13 @@ func (group *Informers) Err() error {
 	}
 	return syncing
 }
+
+// syncing is informer.ErrSyncing while one of them is being filled, whether or not others have failed.
+func (group *Informers) syncing() error {
+	for _, m := range group.informers {
+		if err := m.err(); errors.Is(err, informer.ErrSyncing) {
+			return err
+		}
+	}
+	return nil
+}

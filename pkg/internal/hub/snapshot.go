@@ -34,6 +34,10 @@ func (h *Cache) Snapshot(namespace string) (plan.Snapshot, error) {
 			snapshot.Repositories[i] = repo.Inheriting(global)
 		}
 	}
+	var err error
+	if snapshot.Unlisted, err = h.unlisted(); err != nil {
+		return plan.Snapshot{}, err
+	}
 	slices.SortFunc(snapshot.Repositories, func(a, b *plan.Repository) int { return cmp.Compare(a.Name, b.Name) })
 	if namespace == h.KueueNamespace {
 		for _, cluster := range h.Clusters.List("") {
@@ -53,10 +57,16 @@ func (c catalog) Get(id object.ID) *plan.Source {
 }
 
 func (c catalog) List(kind object.Kind) []*plan.Source {
+	if c.cache.sources[kind].Err() != nil && !essential(kind) {
+		return nil
+	}
 	return c.cache.sources[kind].List(c.namespace)
 }
 
 // Source gives what the cache knows of a source, or nil.
 func (h *Cache) Source(key object.Key) *plan.Source {
+	if h.sources[key.Kind].Err() != nil && !essential(key.Kind) {
+		return nil
+	}
 	return h.sources[key.Kind].Get(key.Namespace, key.Name)
 }

@@ -26,6 +26,8 @@ type Snapshot struct {
 	Sources      Catalog
 	// Kubeconfigs are the Secrets in this namespace that reach a spoke.
 	Kubeconfigs []string
+	// Unlisted has the kinds of which Sources knows nothing.
+	Unlisted map[object.Kind]Unlisted
 }
 
 // PolicyFor gives the layers that apply to the runs of a Repository, which may be "".
@@ -63,6 +65,8 @@ const (
 	// Skip: not delivered, and no cause for a warning. A copy that was made earlier is
 	// withdrawn, unless all that is amiss is that its source has gone.
 	Skip Verdict = "Skip"
+	// Unknown: the verdict depends on something that cannot be read. A copy that was made earlier stays.
+	Unknown Verdict = "Unknown"
 )
 
 // Item is one object of a plan.
@@ -82,8 +86,10 @@ type Item struct {
 	Links []object.Link
 }
 
-// Permitted reports whether the run may have a copy.
-func (i Item) Permitted() bool { return i.Verdict == Deliver || i.Verdict == Missing }
+// Permitted reports whether the run may have a copy, or keep one.
+func (i Item) Permitted() bool {
+	return i.Verdict == Deliver || i.Verdict == Missing || i.Verdict == Unknown
+}
 
 // lapsed is true of a name that is listed or linked, and permitted, but that nothing on the hub has.
 func (i Item) lapsed() bool {
@@ -110,6 +116,7 @@ type Plan struct {
 	listsCount bool
 	// guarded are the Secrets that are kept back by name, whether or not they exist.
 	guarded []string
+	gaps    gaps
 }
 
 // Item finds an object's item.
@@ -133,7 +140,7 @@ func (p *Plan) Keeps(id object.ID) bool {
 			return false
 		}
 	}
-	return p.listsCount && p.Policy.Lists(id)
+	return p.listsCount && (p.Policy.Lists(id) || p.mayLack(id))
 }
 
 // For plans a run. The requests are its pre-steps' params. An empty spoke stands
@@ -192,13 +199,15 @@ func newPlanner(snapshot Snapshot, run *Run, layers policy.Policy, spoke string)
 
 func (p *planner) finish() *Plan {
 	plan := p.plan
+	p.gatherUnlisted()
 	if len(p.needs) > MaxObjects {
 		p.tooLarge = fmt.Sprintf("there are more than %d Secrets, ConfigMaps and ServiceAccounts", MaxObjects)
 	}
 	p.gatherAbsent()
+	p.findGaps()
 	for id, need := range p.needs {
 		if p.tooLarge == "" || need.gitAuth {
-			plan.Items = append(plan.Items, p.judge(id, need))
+			plan.Items = append(plan.Items, p.doubt(p.judge(id, need), need))
 		}
 	}
 	if p.tooLarge != "" {

@@ -26,7 +26,7 @@ func (p *Plan) reportOnly() {
 			delivered = append(delivered, item.String())
 			item.Verdict = Skip
 			item.Message = message.New(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
-		case Missing:
+		case Missing, Unknown:
 			// Left as Missing, it would keep a copy from before the setting was turned on.
 			item.Verdict = Skip
 			p.Warnings = append(p.Warnings, item.Message)

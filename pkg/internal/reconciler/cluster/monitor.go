@@ -116,6 +116,7 @@ func (m *monitor) health() health {
 		h.degraded = failures[0]
 	}
 	h.degraded = cmp.Or(h.degraded, credentialsWarning(m.cluster.Name, m.credentialsEnd, time.Now(), m.hub.Settings().ExpiryWarning))
+	h.degraded = cmp.Or(h.degraded, message.Of(m.hub.AllSynced()))
 	return h
 }
 
