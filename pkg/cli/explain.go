@@ -134,6 +134,11 @@ func printReport(p *page, report *explain.Report) {
 		p.line("Files")
 		printFindings(p, report.Findings)
 	}
+	for _, permit := range report.Permit {
+		p.line("%s", permit.Message)
+		p.line("  %s: %q", permit.Annotation, permit.Value)
+		p.gap()
+	}
 }
 
 func printHeading(p *page, run *explain.Run) {

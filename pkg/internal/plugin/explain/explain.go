@@ -2,6 +2,8 @@
 package explain
 
 import (
+	"fmt"
+
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
@@ -17,6 +19,8 @@ type Report struct {
 	Runs   []*Run           `json:"runs"`
 	// Findings are about the files, not any one run.
 	Findings []finding.Finding `json:"findings,omitempty"`
+	// Permit has the annotations that would permit the Secrets that runs in files were refused.
+	Permit []Permit `json:"permit,omitempty"`
 }
 
 // Run is the answer for one run.
@@ -91,6 +95,27 @@ func (r *Run) addMessages(severity finding.Severity, messages ...message.Message
 	for _, m := range messages {
 		r.Findings = append(r.Findings, fromMessage(severity, m))
 	}
+}
+
+// maxAlike is the most findings of one reason and severity that are spelt out for one run, or for the files.
+const maxAlike = 10
+
+// shorten counts the findings past maxAlike in place of giving them.
+func shorten(findings []finding.Finding) (kept []finding.Finding) {
+	counts, counters := map[finding.Finding]int{}, map[finding.Finding]int{}
+	for _, f := range findings {
+		kind := finding.Finding{Severity: f.Severity, Reason: f.Reason}
+		counts[kind]++
+		if counts[kind] <= maxAlike {
+			kept = append(kept, f)
+		} else if counts[kind] == maxAlike+1 {
+			counters[kind], kept = len(kept), append(kept, kind)
+		}
+	}
+	for kind, i := range counters {
+		kept[i].Message = fmt.Sprintf("There are %d more like these.", counts[kind]-maxAlike)
+	}
+	return kept
 }
 
 // knowledge is how much of the hub a plan was made from.

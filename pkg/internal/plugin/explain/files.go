@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,12 +12,14 @@ import (
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
@@ -24,8 +27,12 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
 )
 
-// maxRuns is the most PipelineRuns that the files may hold.
-const maxRuns = 256
+const (
+	// maxRuns is the most PipelineRuns that the files may hold.
+	maxRuns = 256
+	// maxName is the most that is shown of a name which every run repeats.
+	maxName = validation.DNS1123SubdomainMaxLength
+)
 
 // FileOptions says what files leave open.
 type FileOptions struct {
@@ -74,16 +81,22 @@ func Files(ctx context.Context, files []manifest.File, options FileOptions) (*Re
 	case count > maxRuns:
 		return nil, fmt.Errorf("the files hold %d PipelineRuns, and the limit is %d: give fewer at once", count, maxRuns)
 	}
-	f := &fileHub{Set: set, FileOptions: options, repo: repo, gitAuth: known[paramGitAuth]}
+	options.Params = known
+	f := newFileHub(set, options, repo)
 	var runs []*Run
 	for _, document := range set.Documents {
 		if pr, ok := document.Object.(*pipelinev1.PipelineRun); ok {
-			run := f.explain(pr)
-			run.Source = document.Source
-			runs = append(runs, run)
+			run, err := f.explainOnce(ctx, repositoryRoot(document.File), pr)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", document.Source, err)
+			}
+			run.Name, run.Source = manifest.Restore(cmp.Or(pr.Name, pr.GenerateName)), document.Source
+			runs = append(runs, &run)
 		}
 	}
-	return newReport(runs, f.findings()), nil
+	report := newReport(runs, f.findings())
+	report.Permit = f.permits.list()
+	return report, nil
 }
 
 // pickRepository gives nil if the files have none.
@@ -127,43 +140,74 @@ func paramsOf(repo *pacv1alpha1.Repository, namespace string) map[string]string 
 	return values
 }
 
-func (f *fileHub) explain(pr *pipelinev1.PipelineRun) *Run {
+// explainOnce gives one answer to all the runs that differ only in their names, unless that answer needs the name.
+func (f *fileHub) explainOnce(ctx context.Context, root string, pr *pipelinev1.PipelineRun) (run Run, err error) {
+	nameless := pr.DeepCopy()
+	nameless.Name, nameless.GenerateName = "", ""
+	key, err := json.Marshal([]any{root, nameless})
+	if err != nil { // Tekton cannot write a param that has no value.
+		return f.explain(ctx, root, pr.DeepCopy())
+	}
+	run, done := f.explained[string(key)]
+	if !done {
+		run, err = f.explain(ctx, root, nameless)
+		f.explained[string(key)] = run
+	}
+	hasVariable := func(f finding.Finding) bool {
+		return f.Reason == syncer.ReasonNameUnknown || strings.Contains(f.Message, "$(")
+	}
+	if err == nil && slices.ContainsFunc(run.Findings, hasVariable) {
+		return f.explain(ctx, root, pr.DeepCopy())
+	}
+	return run, err
+}
+
+// explain changes pr into the run that the hub would have. root is as in definitions.
+func (f *fileHub) explain(ctx context.Context, root string, pr *pipelinev1.PipelineRun) (Run, error) {
 	// A Repository's runs are made in its namespace, whatever they say.
 	if f.repo != nil || pr.Namespace == "" || manifest.HasPlaceholder(pr.Namespace) {
 		pr.Namespace = f.Namespace
 	}
-	r := &Run{Namespace: pr.Namespace, Name: manifest.Restore(cmp.Or(pr.Name, pr.GenerateName))}
+	r := &Run{Namespace: message.Shorten(pr.Namespace, maxName)}
 	r.dropPlaceholderRequests(pr)
-	byPaC := f.repo != nil || f.isTemplate(pr)
-	var absent []string
+	d := &definitions{fileHub: f, out: r, pr: pr, root: root, written: pr.Spec.PipelineSpec}
+	d.absent, d.standIns = sets.New[string](), sets.New[string]()
+	byPaC := f.repo != nil || root != "" || f.isTemplate(pr)
 	if byPaC {
-		absent = f.actAsPaC(pr)
-	} else if ref := pr.Spec.PipelineRef; ref != nil && ref.Resolver == "" {
-		if pipeline, found := named[*pipelinev1.Pipeline](f.Set, ref.Name); found {
-			pr.Status.PipelineSpec = &pipeline.Spec
+		if err := d.actAsPaC(ctx); err != nil {
+			return Run{}, err
 		}
 	}
-
-	run := plan.RunOf(pr)
+	guessed := f.setDefaults(pr)
+	run, err := d.inspect()
+	if err != nil {
+		return Run{}, err
+	}
 	run.Fork = run.Fork || f.Fork
 	found := cmp.Or(run.Resolved, &run.Spec)
 	r.dropPlaceholderNames(found)
-	if len(absent) > 0 {
-		found.Needs = slices.DeleteFunc(found.Needs, func(need string) bool { return slices.Contains(absent, need) })
-		r.add(finding.OK, syncer.ReasonNotInspected, "Pipelines-as-Code will put these into the run, and the files "+
-			"lack them: "+message.Enumerate(absent)+". To have them inspected, add their files with -f.", "")
+
+	snapshot, known := f.snapshot(r, run, byPaC)
+	p := plan.For(snapshot, run, found.Requests, f.Spoke)
+	r.addPlan(p, known)
+	f.permits.add(p, run, known.wholePolicy)
+	if _, used := p.Item(object.DefaultAccount); used && guessed {
+		r.add(finding.OK, "", `The run names no ServiceAccount, and "default" is a guess: OpenShift has "pipeline".`,
+			"Add Tekton's ConfigMap config-defaults with -f.")
 	}
-	snapshot, seen := f.snapshot(r, run, byPaC)
-	r.Fork = run.Fork
-	if f.repo != nil {
-		r.Repository = f.repo.Name
-	}
-	_, hasNamespace := named[*corev1.Namespace](f.Set, run.Namespace)
-	wholePolicy := f.repo != nil || !byPaC && hasNamespace
-	r.addPlan(plan.For(snapshot, run, found.Requests, f.Spoke), knowledge{wholePolicy: wholePolicy, seen: seen})
-	r.checkPreSteps(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec))
+	r.Findings = append(shorten(r.Findings), f.preStepFindings(d.written)...)
 	r.restorePlaceholders()
-	return r
+	return *r, nil
+}
+
+// preStepFindings checks a pipeline once, however many runs share it.
+func (f *fileHub) preStepFindings(spec *pipelinev1.PipelineSpec) []finding.Finding {
+	if _, done := f.preSteps[spec]; !done {
+		var r Run
+		r.checkPreSteps(spec)
+		f.preSteps[spec] = shorten(r.Findings)
+	}
+	return f.preSteps[spec]
 }
 
 const giveParam = "Give the placeholder a value with --param NAME=VALUE."

@@ -40,6 +40,12 @@ func TestFiles(t *testing.T) {
 	open := repository("app", "syncer.tekton.dev/allow-secrets: 'push-*'", "")
 	task := document("tekton.dev/v1beta1", "Task", "name: sign", "spec: {volumes: [{name: v, secret: {secretName: push-key}}]}")
 	pipeline := document("tekton.dev/v1", "Pipeline", "name: p", "spec: {tasks: [{name: a, taskRef: {name: sign}}]}")
+	byParam := document("tekton.dev/v1", "Task", "name: scan",
+		"spec: {params: [{name: s, default: push-default}], volumes: [{name: v, secret: {secretName: $(params.s)}}]}")
+	bundled := func(fields string) string {
+		return "{name: a, taskRef: {resolver: bundles, params: [{name: name, value: scan}, {name: secret, value: push-pull}]}, " + fields + "}"
+	}
+	const oneTask = "pipelineSpec: {tasks: [{name: a, taskSpec: {steps: [{name: s}]}}]}"
 	for name, tc := range map[string]struct {
 		text    string
 		options FileOptions
@@ -82,8 +88,34 @@ func TestFiles(t *testing.T) {
 		"a filtered param depends on the event": {text: mounting("{{ env }}") + repository("app", "", "params: [{name: env, value: qa, filter: 'true'}]"),
 			secrets: []string{gitAuth}, result: finding.Unchecked},
 		"Pipeline and Task are written in": {text: pacRun("", "pipelineRef: {name: p}") + pipeline + task + open, secrets: []string{gitAuth, "push-key Deliver"}, result: finding.OK},
-		"a Task that PaC fetches is not the spoke's to have": {text: pacRun("", "pipelineRef: {name: p}") + pipeline + open, secrets: []string{gitAuth}, result: finding.OK,
+		"a Task that PaC fetches is not the spoke's to have": {text: pacRun("", "pipelineRef: {name: p}") + pipeline + open, secrets: []string{gitAuth}, result: finding.Warning,
 			says: `the files lack them: Task "sign"`, saysNot: "spoke must have"},
+		"a remote pipeline is not seen": {text: pacRun("", "pipelineRef: {resolver: git}") + open, secrets: []string{gitAuth}, result: finding.Unchecked,
+			says: "NotInspected The whole pipeline was not seen"},
+		"nor is one that the files lack": {text: pacRun("", "pipelineRef: {name: p}") + open, secrets: []string{gitAuth}, result: finding.Unchecked,
+			says: `the files lack them: Pipeline "p"`},
+		"a remote pipeline that is given, with its Task": {text: pacRun("", "pipelineRef: {resolver: git, params: [{name: pathInRepo, value: ci/p.yaml}]}") + pipeline + task + open,
+			secrets: []string{gitAuth, "push-key Deliver"}, result: finding.OK, says: `their resolvers give: Pipeline "p"`, saysNot: "not inspected"},
+		"a remote Task that is given by its file": {text: pacRun("", "pipelineSpec: {tasks: [{name: a, taskRef: {resolver: git, params: [{name: pathInRepo, value: f.yaml}]}}]}") + task + open,
+			secrets: []string{gitAuth, "push-key Deliver"}, result: finding.OK},
+		"a bundle's Task keeps its defaults, and its resolver's Secret": {text: pacRun("", "params: [{name: s, value: push-run}], pipelineSpec: {tasks: ["+bundled("")+"]}") + byParam + open,
+			secrets: []string{gitAuth, "push-default Deliver", "push-pull Deliver"}, result: finding.OK, saysNot: "not inspected"},
+		"and takes its params": {text: pacRun("", "pipelineSpec: {tasks: ["+bundled("params: [{name: s, value: push-given}]")+"]}") + byParam + open,
+			secrets: []string{gitAuth, "push-given Deliver", "push-pull Deliver"}, result: finding.OK},
+		"from a matrix too": {text: pacRun("", "pipelineSpec: {tasks: ["+bundled("matrix: {params: [{name: s, value: [push-a, push-b]}]}")+"]}") + byParam + open,
+			secrets: []string{gitAuth, "push-a Deliver", "push-b Deliver", "push-pull Deliver"}, result: finding.OK},
+		"a Task that no run uses": {text: mounting("push-a") + task + open, secrets: []string{gitAuth, "push-a Deliver"}, result: finding.OK,
+			says: `No run was seen to use these: Task "sign"`},
+		"the default account is a guess": {text: pacRun("", oneTask) + open, secrets: []string{gitAuth}, result: finding.OK, says: `"default" is a guess`},
+		"unless Tekton's defaults are given": {text: pacRun("", oneTask) + open + document("v1", "ServiceAccount", "name: pipeline", "secrets: [{name: linked}]") +
+			document("v1", "ConfigMap", "name: config-defaults, namespace: tekton-pipelines",
+				"data: {default-service-account: pipeline, default-pod-template: 'imagePullSecrets: [{name: push-mirror}]'}"),
+			secrets: []string{"linked Deliver", gitAuth, "push-mirror Deliver"}, result: finding.OK, saysNot: "guess"},
+		"bad defaults": {text: pacRun("", oneTask) + open + document("v1", "ConfigMap", "name: config-defaults", "data: {default-timeout-minutes: soon}"),
+			secrets: []string{gitAuth}, result: finding.Problem, says: `"config-defaults" cannot be read`},
+		"listed by glob": {text: pacRun("", oneTask) + repository("app", "syncer.tekton.dev/secrets: 'ci-*'", "") +
+			document("v1", "Secret", "name: ci-a", "") + document("v1", "Secret", "name: ci-b, namespace: team", "") + document("v1", "Secret", "name: ci-c, namespace: x", ""),
+			secrets: []string{"ci-a Deliver", "ci-b Deliver", gitAuth}, result: finding.OK},
 		"without PaC it is": {text: document("tekton.dev/v1", "PipelineRun", "name: r", "spec: {pipelineRef: {name: p}}") + pipeline, result: finding.OK,
 			says: `never copied: Pipeline "p", Task "sign"`},
 	} {
@@ -114,10 +146,54 @@ func TestFilesThatLeaveTheQuestionOpenAreRefused(t *testing.T) {
 		"hold no PipelineRun":       repository("a", "", ""),
 		`has no kind "Pipelinerun"`: document("tekton.dev/v1", "Pipelinerun", "", ""),
 		"with --repository":         mounting("a") + repository("a", "", "") + repository("b", "", ""),
-		"the limit is 256":          strings.Repeat(mounting("a"), maxRuns+1),
+		"pass the limit of 512 MiB": pacRun("", "pipelineSpec: {tasks: ["+strings.Repeat("{taskRef: {name: big}}, ", 600)+"]}") +
+			document("tekton.dev/v1", "Task", "name: big", "spec: {description: "+strings.Repeat("x", 1<<20)+"}"),
+		"the limit is 256": strings.Repeat(mounting("a"), maxRuns+1),
 	} {
 		if _, err := explainText(t, text, FileOptions{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %q", err, want)
+		}
+	}
+}
+
+func TestRunsThatDifferInNameAloneKeepTheirOwnObjects(t *testing.T) {
+	const spec = "spec: {pipelineSpec: {tasks: [{name: t, taskSpec: {volumes: [{name: v, configMap: {name: $(context.pipelineRun.name)}}]}}]}}"
+	report, err := explainText(t, document("tekton.dev/v1", "PipelineRun", "name: a", spec)+document("tekton.dev/v1", "PipelineRun", "name: b", spec), FileOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, name := range []string{"a", "b"} {
+		if run := report.Runs[i]; run.Name != name || run.Objects[0].Name != name {
+			t.Errorf("run %s = %+v", name, run)
+		}
+	}
+}
+
+func TestOneAnnotationPermitsWhatWasRefused(t *testing.T) {
+	runs := mounting("b") + mounting("a") + mounting("b") + mounting("push-a")
+	report, err := explainText(t, runs+repository("app", "syncer.tekton.dev/allow-secrets: 'push-*'", ""), FileOptions{})
+	want := []Permit{{On: `Repository "app"`, Annotation: "syncer.tekton.dev/allow-secrets", Value: "push-*, a, b",
+		Message: `To permit all that was refused, set this annotation on Repository "app":`}}
+	if err != nil || !cmp.Equal(want, report.Permit) {
+		t.Fatalf("error %v, report %+v", err, report)
+	}
+	edited := repository("app", fmt.Sprintf("%s: %q", want[0].Annotation, want[0].Value), "")
+	if report, err = explainText(t, runs+edited, FileOptions{}); err != nil || report.Result != finding.OK || report.Permit != nil {
+		t.Errorf("with that annotation: error %v, report %+v", err, report)
+	}
+
+	for name, tc := range map[string]struct {
+		text    string
+		options FileOptions
+		says    string
+	}{
+		"one is denied": {text: repository("app", "", "") + document("v1", "Secret", "name: a, annotations: {syncer.tekton.dev/deny: 'true'}", ""),
+			says: "b, push-a Some refusals need other edits"},
+		"a fork":        {text: repository("app", "syncer.tekton.dev/fork-secrets: a", ""), options: FileOptions{Fork: true}, says: "Some refusals need"},
+		"no Repository": {says: "have these names in this annotation on the Repository"},
+	} {
+		if report, err := explainText(t, runs+tc.text, tc.options); err != nil || !strings.Contains(fmt.Sprint(report.Permit), tc.says) {
+			t.Errorf("%s: error %v, want %q in %+v", name, err, tc.says, report)
 		}
 	}
 }

@@ -2,7 +2,15 @@ package explain
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"path/filepath"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,8 +20,19 @@ import (
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
+)
+
+// The annotations that name definitions, and their values: a list that does not start empty, or one entry.
+// Pipelines-as-Code's own reader of them is in a package that brings in CEL and the git providers' clients.
+var (
+	pipelineKey = regexp.MustCompile(`^` + regexp.QuoteMeta(keys.Pipeline) + `$`)
+	taskKey     = regexp.MustCompile(`^` + regexp.QuoteMeta(keys.Task) + `(-\d+)?$`)
+	entrySyntax = regexp.MustCompile(`^(?:\[( *[^ ,\n].*)\]|([^\s[\]]*))$`)
 )
 
 // Placeholders of Pipelines-as-Code's that need no event.
@@ -41,42 +60,181 @@ func (f *fileHub) namesGitAuth(pr *pipelinev1.PipelineRun) bool {
 	return refs.Find(&pipelinev1.PipelineRun{ObjectMeta: meta, Spec: pr.Spec}).MentionsGitAuth
 }
 
-// actAsPaC changes a run as Pipelines-as-Code does before it creates one: it writes in the
-// Pipeline and Tasks, and names the git-auth Secret. It returns those that the files lack.
-// That project's own resolver fetches from the network, and fails at the first that is missing.
-func (f *fileHub) actAsPaC(pr *pipelinev1.PipelineRun) (absent []string) {
-	if ref := pr.Spec.PipelineRef; ref != nil && ref.Resolver == "" {
-		if found, ok := named[*pipelinev1.Pipeline](f.Set, ref.Name); ok {
-			pr.Spec.PipelineRef, pr.Spec.PipelineSpec = nil, found.Spec.DeepCopy()
-		} else {
-			absent = append(absent, fmt.Sprintf("Pipeline %q", ref.Name))
+// repositoryRoot gives the directory that holds the .tekton folder in which a file lies, or "" if it lies in none.
+func repositoryRoot(file string) string {
+	absolute, err := filepath.Abs(file)
+	if err != nil || file == manifest.Stdin {
+		return ""
+	}
+	root := filepath.Dir(file)
+	for dir := filepath.Dir(absolute); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		root = filepath.Join(root, "..")
+		if filepath.Base(dir) == ".tekton" {
+			return root
 		}
 	}
-	if spec := pr.Spec.PipelineSpec; spec != nil {
-		absent = slices.Concat(f.inline(spec.Tasks), f.inline(spec.Finally))
-	}
-	// A run that was fetched from a hub has been through this, and keeps its names.
-	if pr.Annotations[keys.GitAuthSecret] == "" || f.namesGitAuth(pr) {
-		metav1.SetMetaDataAnnotation(&pr.ObjectMeta, keys.GitAuthSecret, f.gitAuth)
-		pr.GenerateName, pr.Name = cmp.Or(pr.GenerateName, pr.Name+"-"), ""
-	}
-	slices.Sort(absent)
-	return slices.Compact(absent)
+	return ""
 }
 
-func (f *fileHub) inline(tasks []pipelinev1.PipelineTask) (absent []string) {
-	for i := range tasks {
-		ref := tasks[i].TaskRef
-		if !isInlined(ref) {
+// checkFolders finds what Pipelines-as-Code would skip in a .tekton folder, or would reject the whole folder for.
+func (f *fileHub) checkFolders() {
+	sources := map[[2]string]string{}
+	for _, document := range f.Documents {
+		pr, isRun := document.Object.(*pipelinev1.PipelineRun)
+		if !isRun && definitionKind(document) == "" {
 			continue
 		}
-		if task, ok := named[*pipelinev1.Task](f.Set, ref.Name); ok {
-			tasks[i].TaskRef, tasks[i].TaskSpec = nil, &pipelinev1.EmbeddedTask{TaskSpec: task.Spec}
-		} else if ref.Name != "" {
-			absent = append(absent, fmt.Sprintf("Task %q", ref.Name))
+		switch root, extension := repositoryRoot(document.File), filepath.Ext(document.File); {
+		case root == "":
+		case extension != ".yaml" && extension != ".yml":
+			f.Ignored = append(f.Ignored, document.Source+": Pipelines-as-Code reads only .yaml and .yml. Rename the file.")
+		case isRun:
+			for _, name := range []string{pr.Name, pr.GenerateName} {
+				if earlier := sources[[2]string{root, name}]; earlier != "" && name != "" {
+					f.faults = append(f.faults, rejected("Rename one.", "The PipelineRuns at %s and %s are both named %s",
+						earlier, document.Source, message.Quote(name)))
+				}
+				sources[[2]string{root, name}] = document.Source
+			}
 		}
 	}
-	return absent
+}
+
+func rejected(fix, format string, args ...any) finding.Finding {
+	return finding.Finding{Severity: finding.Problem, Reason: finding.ReasonRejectedByPaC, Fix: fix,
+		Message: fmt.Sprintf(format, args...) + ", so Pipelines-as-Code starts no run."}
+}
+
+// actAsPaC changes a run as Pipelines-as-Code does before it creates one: it writes in the Pipeline and Tasks, and
+// names the git-auth Secret. That project's resolver needs a git provider, and stops at the first that is missing.
+func (d *definitions) actAsPaC(ctx context.Context) error {
+	pr := d.pr
+	pipelines, tasks := d.annotated(pr.Annotations, pipelineKey), d.annotated(pr.Annotations, taskKey)
+	if len(pipelines) > 1 {
+		d.reject("Name one.", "%s names %d Pipelines", keys.Pipeline, len(pipelines))
+	}
+	annotated, err := include[pipelinev1.Pipeline](ctx, d, pipelines)
+	if err != nil {
+		return err
+	}
+	if ref := pr.Spec.PipelineRef; ref != nil && ref.Resolver == "" {
+		if pipeline := take[pipelinev1.Pipeline](d, annotated[ref.Name], ref.Name); pipeline != nil {
+			pr.Spec.PipelineRef, d.written = nil, &pipeline.Spec
+			tasks = append(tasks, relativeTo(pipelines, d.annotated(pipeline.Annotations, taskKey))...)
+		} else {
+			d.absent.Insert(fmt.Sprintf("Pipeline %q", ref.Name))
+		}
+	}
+	if annotated, err = include[pipelinev1.Task](ctx, d, tasks); err != nil {
+		return err
+	}
+	pr.Spec.PipelineSpec, _ = inline(d.written, func(task *pipelinev1.PipelineTask) *pipelinev1.Task {
+		if !isInlined(task.TaskRef) || task.TaskRef.Name == "" {
+			return nil
+		}
+		name := task.TaskRef.Name
+		found := take[pipelinev1.Task](d, annotated[name], name)
+		if found == nil {
+			d.absent.Insert(fmt.Sprintf("Task %q", name))
+		}
+		return found
+	})
+	// A run that was fetched from a hub has been through this, and keeps its names.
+	if pr.Annotations[keys.GitAuthSecret] == "" || d.checkSize() == nil && d.namesGitAuth(pr) {
+		metav1.SetMetaDataAnnotation(&pr.ObjectMeta, keys.GitAuthSecret, d.gitAuth)
+		pr.GenerateName, pr.Name = cmp.Or(pr.GenerateName, pr.Name+"-"), ""
+	}
+	return nil
+}
+
+func (d *definitions) reject(fix, format string, args ...any) {
+	d.out.Findings = append(d.out.Findings, rejected(fix, format, args...))
+}
+
+// annotated gives the entries of the annotations whose keys match.
+func (d *definitions) annotated(annotations map[string]string, pattern *regexp.Regexp) (entries []string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if !pattern.MatchString(key) {
+			continue
+		}
+		match := entrySyntax.FindStringSubmatch(strings.TrimSpace(annotations[key]))
+		if match == nil {
+			d.reject(`Write "[a, b]".`, "The annotation %s is neither one entry nor a list", message.Quote(key))
+			continue
+		}
+		items := strings.Split(match[1], ",")
+		if match[1] == "" {
+			items = strings.Fields(match[2])
+		}
+		for _, item := range items {
+			entries = append(entries, strings.TrimSpace(strings.ReplaceAll(item, "&#44;", ",")))
+		}
+	}
+	return entries
+}
+
+// relativeTo places a Pipeline's tasks beside it, if an annotation named it by a path or an http address.
+func relativeTo(pipelines, tasks []string) []string {
+	if len(pipelines) == 0 {
+		return tasks
+	}
+	dir, _ := path.Split(pipelines[0])
+	for i, task := range tasks {
+		if (isPath(dir) || strings.HasPrefix(strings.ToLower(dir), "http")) && !strings.Contains(task, "://") {
+			tasks[i] = dir + task
+		}
+	}
+	return tasks
+}
+
+// isPath tells a file in the repository from an address, and from a name in a catalog.
+func isPath(entry string) bool {
+	return strings.Contains(entry, "/") && !strings.Contains(entry, "://")
+}
+
+// include reads the entries that are files of the repository, and gives the first definition of each name.
+func include[T any](ctx context.Context, d *definitions, entries []string) (map[string]*manifest.Document, error) {
+	byName, kind := map[string]*manifest.Document{}, reflect.TypeFor[T]().Name()
+	for _, entry := range entries {
+		d.inlined += entrySize
+		if !isPath(entry) || manifest.HasPlaceholder(entry) || d.checkSize() != nil {
+			d.fetches = true
+			continue
+		}
+		document, err := d.readFile(ctx, entry, atPath[T](d, entry))
+		switch {
+		case err != nil:
+			return nil, err
+		case document == nil:
+			d.fetches = true
+		case definitionKind(document) != kind:
+			d.reject("Give the "+kind+" a file of its own.", "The file %s does not start with a %s", message.Quote(entry), kind)
+		default:
+			name := document.Object.GetName()
+			byName[name] = cmp.Or(byName[name], document)
+		}
+	}
+	return byName, d.checkSize()
+}
+
+// readFile gives the first document of a file in the repository, and if that is not at hand the one given instead.
+func (d *definitions) readFile(ctx context.Context, entry string, given *manifest.Document) (*manifest.Document, error) {
+	if d.root == "" {
+		return given, nil
+	}
+	documents, err := d.Include(ctx, d.root, filepath.Clean(strings.TrimLeft(entry, "/")), d.Params)
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+		if given == nil {
+			d.out.add(finding.Warning, syncer.ReasonNotInspected,
+				fmt.Sprintf("An annotation names the file %s, which cannot be read: %v.", message.Quote(entry), unreadable.Err),
+				"Give its path from the top of the repository, or Pipelines-as-Code starts no run.")
+		}
+		return given, nil
+	}
+	if len(documents) == 0 {
+		return &manifest.Document{}, err
+	}
+	return documents[0], err
 }
 
 // isInlined reports whether Pipelines-as-Code puts a Task in the place of a reference.
@@ -85,14 +243,4 @@ func isInlined(ref *pipelinev1.TaskRef) bool {
 		return false
 	}
 	return ref.APIVersion == "" || strings.HasPrefix(ref.APIVersion, pipeline.GroupName+"/")
-}
-
-// named finds the first document of a type and name.
-func named[T metav1.Object](set *manifest.Set, name string) (found T, ok bool) {
-	for _, document := range set.Documents {
-		if typed, ok := document.Object.(T); ok && typed.GetName() == name {
-			return typed, true
-		}
-	}
-	return found, false
 }

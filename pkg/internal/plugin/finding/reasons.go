@@ -23,4 +23,5 @@ const (
 	ReasonPreStepMisspelt   syncer.Reason = "PreStepMisspelt"
 	ReasonNotQueued         syncer.Reason = "NotQueued"
 	ReasonIgnoredInFile     syncer.Reason = "IgnoredInFile"
+	ReasonRejectedByPaC     syncer.Reason = "RejectedByPaC"
 )

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -18,6 +19,9 @@ const (
 	maxDepth              = 100
 )
 
+// Stdin is the name of standard input.
+const Stdin = "stdin"
+
 // File is one input.
 type File struct {
 	Name string
@@ -29,12 +33,32 @@ func Load(paths []string, stdin io.Reader) (_ []File, err error) {
 	l := &loader{seen: map[string]bool{}}
 	for i := 0; err == nil && i < len(paths); i++ {
 		if paths[i] == "-" {
-			err = l.read("stdin", stdin)
+			err = l.read(Stdin, stdin)
 		} else {
 			err = l.walk(paths[i])
 		}
 	}
 	return l.files, err
+}
+
+// Include reads one more file, once and within the same limits, and keeps its documents apart. A document names the
+// path, so it may not lead out of root. The error is an *fs.PathError if the file could not be read at all.
+func (s *Set) Include(ctx context.Context, root, path string, values map[string]string) ([]*Document, error) {
+	r := &reader{Set: s, file: filepath.Join(root, path), values: values}
+	if documents, done := s.included[r.file]; done {
+		return documents, nil
+	}
+	file, err := os.OpenInRoot(root, path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	l := &loader{size: s.bytes}
+	if err = l.read(r.file, file); err == nil {
+		err = r.read(ctx, l.files[0].Data)
+	}
+	s.included[r.file] = r.documents
+	return r.documents, err
 }
 
 type loader struct {

@@ -39,44 +39,55 @@ func init() {
 
 // Document is one object in a file.
 type Document struct {
+	File string
 	// Source is the file and line, such as "push.yaml:12".
 	Source string
+	// Size is that of its text with aliases written out, and a little more for each value.
+	Size int
 	// Object is of one of the kinds, and if it is Tekton's in v1. A Secret's values are dropped.
 	Object metav1.Object
 }
 
 // Set is all that was read.
 type Set struct {
-	Documents []Document
+	Documents []*Document
 	// Ignored tells of fields and documents that look like mistakes.
 	Ignored []string
 	// Unfilled names the placeholders that had no value.
 	Unfilled sets.Set[string]
+
+	warned   map[string]bool
+	included map[string][]*Document
+	// bytes and size count all that was read, as it was given and with aliases written out.
+	bytes, size int
 }
 
+// reader adds one file to a Set.
 type reader struct {
-	Set
-	values       map[string]string
-	warned       map[string]bool
+	*Set
 	file         string
+	values       map[string]string
 	documentLine int
-	// size counts all that was read, with aliases written out.
-	size int
+	documents    []*Document
 }
 
 // Read reads YAML or JSON. Pipelines-as-Code's placeholders take the given values, and
 // those with none become stand-ins: see HasPlaceholder. No error quotes a value in a file.
-func Read(ctx context.Context, files []File, values map[string]string) (_ *Set, err error) {
-	r := &reader{Set: Set{Unfilled: sets.New[string]()}, values: values, warned: map[string]bool{}}
-	for i := 0; err == nil && i < len(files); i++ {
-		err = r.read(ctx, files[i])
+func Read(ctx context.Context, files []File, values map[string]string) (*Set, error) {
+	s := &Set{Unfilled: sets.New[string](), warned: map[string]bool{}, included: map[string][]*Document{}}
+	for _, file := range files {
+		r := &reader{Set: s, file: file.Name, values: values}
+		if err := r.read(ctx, file.Data); err != nil {
+			return nil, err
+		}
+		s.Documents = append(s.Documents, r.documents...)
 	}
-	return &r.Set, err
+	return s, nil
 }
 
-func (r *reader) read(ctx context.Context, file File) error {
-	r.file = file.Name
-	text, err := r.toYAML(file.Data)
+func (r *reader) read(ctx context.Context, data []byte) error {
+	r.bytes += len(data)
+	text, err := r.toYAML(data)
 	for parser := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
 		var document yaml.Node
 		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
@@ -102,7 +113,7 @@ func (r *reader) add(ctx context.Context, n *node) (err error) {
 	switch items := field[[]*node](fields, "items"); {
 	case n.value == nil:
 	case !isMapping:
-		return r.errorf(n.line, "this is not a Kubernetes object, which has apiVersion, kind and metadata at its top")
+		r.warnf(n.line, "the document is not a Kubernetes object, and was skipped.")
 	case items != nil && strings.HasSuffix(kind, "List"):
 		for i := 0; err == nil && i < len(items); i++ {
 			err = r.add(ctx, items[i])
@@ -162,7 +173,8 @@ func (r *reader) addObject(ctx context.Context, n *node, gvk schema.GroupVersion
 		}
 		typed = v1
 	}
-	r.Documents = append(r.Documents, Document{Source: fmt.Sprint(r.file, ":", n.line), Object: typed.(metav1.Object)})
+	r.documents = append(r.documents,
+		&Document{File: r.file, Source: fmt.Sprint(r.file, ":", n.line), Size: n.size, Object: typed.(metav1.Object)})
 	return nil
 }
 

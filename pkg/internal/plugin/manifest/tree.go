@@ -14,14 +14,15 @@ import (
 
 // node is a YAML value with its line. The value is a scalar, a []*node or a map[string]*node.
 type node struct {
-	line  int
-	value any
+	line, size int
+	value      any
 }
 
 func (n *node) MarshalJSON() ([]byte, error) { return json.Marshal(n.value) }
 
 // expand writes out aliases and merges. The limits end it soon, even for an anchor that holds its own alias.
 func (r *reader) expand(from *yaml.Node, depth int) (n *node, err error) {
+	before := r.size
 	r.size += nodeSize + len(from.Value)
 	switch {
 	case r.size > maxExpanded:
@@ -42,14 +43,16 @@ func (r *reader) expand(from *yaml.Node, depth int) (n *node, err error) {
 		}
 	}
 	if from.Kind == yaml.MappingNode {
-		return r.mapping(from, children, depth)
+		n = &node{line: from.Line, size: r.size - before}
+		n.value, err = r.mapping(from, children, depth)
+		return n, err
 	}
-	return &node{from.Line, children}, nil
+	return &node{line: from.Line, value: children}, nil
 }
 
 // scalar reads YAML 1.1, as kubectl and Pipelines-as-Code do: `yes` is true, and a date is text.
 func (r *reader) scalar(from *yaml.Node) (*node, error) {
-	n := &node{from.Line, from.Value}
+	n := &node{line: from.Line, value: from.Value}
 	if truth := false; from.Tag == "!!str" && from.Style == 0 && len(from.Value) <= 3 && from.Decode(&truth) == nil {
 		n.value = truth
 	} else if from.Tag != "!!str" && from.Tag != "!!timestamp" && from.Decode(&n.value) != nil {
@@ -59,7 +62,7 @@ func (r *reader) scalar(from *yaml.Node) (*node, error) {
 }
 
 // mapping pairs keys with values. The later of two keys wins, as in kubectl and Pipelines-as-Code.
-func (r *reader) mapping(from *yaml.Node, children []*node, depth int) (*node, error) {
+func (r *reader) mapping(from *yaml.Node, children []*node, depth int) (map[string]*node, error) {
 	fields, lines := map[string]*node{}, map[string]int{}
 	for i := 0; i < len(children); i += 2 {
 		key, line, value := fmt.Sprint(children[i].value), children[i].line, children[i+1]
@@ -78,7 +81,7 @@ func (r *reader) mapping(from *yaml.Node, children []*node, depth int) (*node, e
 		}
 		fields[key], lines[key] = value, line
 	}
-	return &node{from.Line, fields}, nil
+	return fields, nil
 }
 
 func merge(into map[string]*node, from *node) bool {

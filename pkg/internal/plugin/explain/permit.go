@@ -1,0 +1,80 @@
+package explain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+)
+
+// Permit is one edit that permits the Secrets that several runs were refused.
+type Permit struct {
+	// On names the Repository or Namespace.
+	On         string `json:"on"`
+	Annotation string `json:"annotation"`
+	Value      string `json:"value"`
+	Message    string `json:"message"`
+}
+
+// permits gathers the refusals by the Repository or Namespace that is nearest to their runs.
+type permits map[string]*refused
+
+type refused struct {
+	// allowed is what allow-secrets has, and added what it lacks.
+	allowed policy.List
+	added   sets.Set[string]
+	// known is false if the files lack the Repository or Namespace.
+	known bool
+	// others is true if something was refused for which this annotation is not enough.
+	others bool
+}
+
+func (ps permits) add(p *plan.Plan, run *plan.Run, known bool) {
+	nearest := p.Policy[0]
+	if ps[nearest.Holder] == nil {
+		ps[nearest.Holder] = &refused{allowed: nearest.AllowSecrets, added: sets.New[string](), known: known}
+	}
+	r := ps[nearest.Holder]
+	for _, item := range p.Items {
+		if item.Verdict != plan.Refuse {
+			continue
+		}
+		hasRoom := r.added.Has(item.Name) || len(r.allowed)+len(r.added) < policy.MaxEntries
+		helps := item.Message.Reason == syncer.ReasonNotAllowed && hasRoom
+		if helps {
+			r.added.Insert(item.Name)
+		}
+		_, barsFork := p.Policy.BarsFork(item.Name)
+		if !helps || p.Barred != nil || run.Fork && barsFork {
+			r.others = true
+		}
+	}
+}
+
+func (ps permits) list() (list []Permit) {
+	for _, holder := range slices.Sorted(maps.Keys(ps)) {
+		r := ps[holder]
+		if len(r.added) == 0 {
+			continue
+		}
+		aim, edit := "To permit all that was refused", "set this annotation"
+		if r.others {
+			aim = "Some refusals need other edits, given above. For the rest"
+		}
+		if !r.known {
+			edit = "have these names in this annotation"
+		}
+		list = append(list, Permit{
+			On: holder, Annotation: syncer.AnnotationAllowSecrets,
+			Value:   strings.Join(slices.Concat(r.allowed, sets.List(r.added)), ", "),
+			Message: fmt.Sprintf("%s, %s on %s:", aim, edit, holder),
+		})
+	}
+	return list
+}
