@@ -40,7 +40,8 @@ func (c *connection) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.identity.SystemNamespace, "syncer-namespace", install.DefaultNamespace, "The controller's namespace")
 	flags.StringVar(&c.identity.KueueNamespace, "kueue-namespace", "",
 		"Where the spokes' kubeconfigs are (default: the controller's KUEUE_NAMESPACE)")
-	flags.StringVar(&c.identity.Name, "hub-name", "", "The hub's name on its copies (default: as the controller works it out)")
+	flags.StringVar(&c.identity.Name, "hub-name", "",
+		"The hub's name on its copies (default: as the controller works it out)")
 	flags.DurationVar(&c.spokeTimeout, "spoke-timeout", spoke.RequestTimeout, "How long to wait for one spoke")
 }
 

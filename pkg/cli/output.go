@@ -116,5 +116,6 @@ func (p *page) finding(f finding.Finding, cells ...string) {
 type tally map[finding.Severity]int
 
 func (t tally) String() string {
-	return fmt.Sprintf("Problems: %d. Warnings: %d. Unchecked: %d.", t[finding.Problem], t[finding.Warning], t[finding.Unchecked])
+	return fmt.Sprintf("Problems: %d. Warnings: %d. Unchecked: %d.", t[finding.Problem], t[finding.Warning],
+		t[finding.Unchecked])
 }

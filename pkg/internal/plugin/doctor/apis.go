@@ -71,9 +71,12 @@ func checkAPIs(ctx context.Context, c *check, client rest.Interface) error {
 		case err != nil:
 			return err
 		case old:
-			c.problem(finding.ReasonVersionTooOld, "The cluster serves "+api.resource+" in "+api.older+", but not in "+api.groupVersion+".", "Upgrade "+api.project+".")
+			c.problem(finding.ReasonVersionTooOld,
+				"The cluster serves "+api.resource+" in "+api.older+", but not in "+api.groupVersion+".",
+				"Upgrade "+api.project+".")
 		case !served:
-			c.problem(syncer.ReasonCRDMissing, "The cluster does not serve "+api.resource+" in "+api.groupVersion+".", "Install "+api.project+" there.")
+			c.problem(syncer.ReasonCRDMissing, "The cluster does not serve "+api.resource+" in "+api.groupVersion+".",
+				"Install "+api.project+" there.")
 		}
 	}
 	return nil

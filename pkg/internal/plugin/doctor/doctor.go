@@ -35,6 +35,8 @@ type doctor struct {
 	settings *settings.Settings
 	// settingsKnown is false while settings holds the defaults because they could not be read.
 	settingsKnown bool
+	// kueue is nil if the hub's could not be read.
+	kueue         *kueueSetup
 	clusters      []kueue.MultiKueueCluster
 	clustersKnown bool
 	// queues has, for each spoke, the hub's LocalQueues whose runs may go there, as namespace/name.
@@ -43,12 +45,15 @@ type doctor struct {
 	dispatching sets.Set[string]
 	// provisioned are the policies that ask for provisioning.
 	provisioned []policy.Layer
+	// policies has all the layers of each namespace that has a Repository.
+	policies map[string]policy.Policy
 }
 
 // Check gives the hub's findings, then each spoke's. The spokes are checked side by side,
 // so one that hangs costs SpokeTimeout once.
 func Check(ctx context.Context, in *installation.Installation, options Options) ([]Finding, error) {
 	d := &doctor{Installation: in, Options: options, queues: map[string][]string{}, dispatching: sets.New[string]()}
+	d.policies = map[string]policy.Policy{}
 	var findings []Finding
 	for _, step := range []step{
 		{"version", d.hubVersion},
@@ -56,7 +61,7 @@ func Check(ctx context.Context, in *installation.Installation, options Options) 
 		{"controller", d.controller},
 		{"settings", d.readSettings},
 		{"rights", d.hubRights},
-		{"Kueue", d.kueueConfiguration},
+		{"Kueue", d.hubKueue},
 		{"MultiKueue", d.multiKueue},
 		{"Repositories", d.repositories},
 		{"Namespaces", d.namespaces},

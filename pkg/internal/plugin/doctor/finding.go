@@ -65,9 +65,11 @@ func (c *check) failed(err error, what string) bool {
 	case apierrors.IsForbidden(err):
 		c.add(finding.Unchecked, "", "You may not "+what+".", "Run doctor as an administrator of the hub.")
 	case apierrors.IsNotFound(err):
-		c.add(finding.Unchecked, "", "The hub does not serve what it takes to "+what+".", "Install what the check of APIs finds missing.")
+		c.add(finding.Unchecked, "", "The hub does not serve what it takes to "+what+".",
+			"Install what the check of APIs finds missing.")
 	default:
-		c.add(finding.Unchecked, "", fmt.Sprintf("Could not %s: %v.", what, err), "Run doctor again, with a longer --request-timeout if the hub is slow.")
+		c.add(finding.Unchecked, "", fmt.Sprintf("Could not %s: %v.", what, err),
+			"Run doctor again, with a longer --request-timeout if the hub is slow.")
 	}
 	return err != nil
 }
@@ -77,7 +79,8 @@ func (c *check) refused(err error) bool {
 	if m, ok := errors.AsType[message.Message](err); ok {
 		c.addMessage(finding.Problem, m)
 	} else if err != nil {
-		c.problem(syncer.ReasonSpokeError, "The spoke does not answer as a Kubernetes API server does.", "Check the server in its kubeconfig.")
+		c.problem(syncer.ReasonSpokeError, "The spoke does not answer as a Kubernetes API server does.",
+			"Check the server in its kubeconfig.")
 	}
 	return err != nil
 }

@@ -41,7 +41,8 @@ func (d *doctor) hubVersion(ctx context.Context, c *check) string {
 	have, haveErr := version.ParseGeneric(running)
 	want, wantErr := version.ParseGeneric(cmp.Or(set, install.MinKubernetes))
 	if known && haveErr == nil && wantErr == nil && have.LessThan(want) {
-		c.problem(finding.ReasonVersionTooOld, fmt.Sprintf("The hub runs Kubernetes %s, and the controller exits below %s.", running, want),
+		c.problem(finding.ReasonVersionTooOld, fmt.Sprintf("The hub runs Kubernetes %s, and the controller exits "+
+			"below %s.", running, want),
 			"Upgrade the hub, or lower KUBERNETES_MIN_VERSION in the controller's Deployment.")
 	}
 	return "Kubernetes " + running + "."
@@ -54,7 +55,8 @@ func (d *doctor) hubAPIs(ctx context.Context, c *check) string {
 	}
 	served, err := serves(ctx, client, syncerv1alpha1.SchemeGroupVersion.String(), "spokes")
 	if !c.failed(err, "list the hub's APIs") && !served {
-		c.warning(syncer.ReasonCRDMissing, "The hub has no CRD for Spokes, so the controller cannot report on them.", "Run `kubectl apply -f config/300-spoke.yaml`.")
+		c.warning(syncer.ReasonCRDMissing, "The hub has no CRD for Spokes, so the controller cannot report on them.",
+			"Run `kubectl apply -f config/300-spoke.yaml`.")
 	}
 
 	var crd apiextensionsv1.CustomResourceDefinition
@@ -64,7 +66,8 @@ func (d *doctor) hubAPIs(ctx context.Context, c *check) string {
 	}
 	release := message.Quote(crd.Labels["pipeline.tekton.dev/release"])
 	if !slices.ContainsFunc(crd.Spec.Versions, hasManagedBy) {
-		c.problem(finding.ReasonVersionTooOld, "Tekton Pipelines "+release+" has no spec.managedBy, so the hub would run dispatched runs itself.", "Upgrade Tekton Pipelines on the hub.")
+		c.problem(finding.ReasonVersionTooOld, "Tekton Pipelines "+release+" has no spec.managedBy, so the hub would "+
+			"run dispatched runs itself.", "Upgrade Tekton Pipelines on the hub.")
 	}
 	return "Tekton Pipelines " + release + ", Kueue's v1beta2 and Spokes are served."
 }
@@ -81,14 +84,16 @@ func hasManagedBy(version apiextensionsv1.CustomResourceDefinitionVersion) bool 
 func (d *doctor) controller(ctx context.Context, c *check) string {
 	deployment := fmt.Sprintf("Deployment %q in namespace %q", install.DeploymentName, d.SystemNamespace)
 	if apierrors.IsNotFound(d.DeploymentErr) {
-		c.problem(finding.ReasonControllerMissing, "There is no "+deployment+".", "Install it with "+installFix+", or name its namespace with --syncer-namespace.")
+		c.problem(finding.ReasonControllerMissing, "There is no "+deployment+".",
+			"Install it with "+installFix+", or name its namespace with --syncer-namespace.")
 		return ""
 	}
 	if c.failed(d.DeploymentErr, "get "+deployment) {
 		return ""
 	}
 	if isPredecessor(d.Deployment) {
-		c.problem(finding.ReasonControllerMissing, deployment+" still runs syncer-service.", "Replace it in place with "+installFix+".")
+		c.problem(finding.ReasonControllerMissing, deployment+" still runs syncer-service.",
+			"Replace it in place with "+installFix+".")
 		return ""
 	}
 	leases, err := d.Kube.CoordinationV1().Leases(d.SystemNamespace).List(ctx, metav1.ListOptions{})
@@ -100,10 +105,13 @@ func (d *doctor) controller(ctx context.Context, c *check) string {
 	case slices.ContainsFunc(leases.Items, d.isHeld):
 		d.leading = true
 	case ptr.Deref(d.Deployment.Spec.Replicas, 1) == 0:
-		c.problem(finding.ReasonControllerDown, deployment+" is scaled to zero.", fmt.Sprintf("Run `%s scale deployment %s --replicas=1`.", kubectl, install.DeploymentName))
+		c.problem(finding.ReasonControllerDown, deployment+" is scaled to zero.",
+			fmt.Sprintf("Run `%s scale deployment %s --replicas=1`.", kubectl, install.DeploymentName))
 	default:
-		c.problem(finding.ReasonControllerDown, fmt.Sprintf("No replica of %s is leading; %d are ready.", deployment, d.Deployment.Status.ReadyReplicas),
-			fmt.Sprintf("See why with `%s describe pods` and `%s logs deployment/%s`.", kubectl, kubectl, install.DeploymentName))
+		c.problem(finding.ReasonControllerDown,
+			fmt.Sprintf("No replica of %s is leading; %d are ready.", deployment, d.Deployment.Status.ReadyReplicas),
+			fmt.Sprintf("See why with `%s describe pods` and `%s logs deployment/%s`.", kubectl, kubectl,
+				install.DeploymentName))
 	}
 	return "A replica of " + deployment + " is leading."
 }
@@ -120,9 +128,11 @@ func (d *doctor) readSettings(ctx context.Context, c *check) string {
 	d.settingsKnown = err == nil
 	edit := fmt.Sprintf("`kubectl -n %s edit configmap %s`", d.SystemNamespace, syncer.SettingsConfigMap)
 	if m, wrong := errors.AsType[message.Message](err); wrong {
-		c.problem(m.Reason, m.String(), "Correct it with "+edit+". Until then the last good settings stay, and after a restart nothing is delivered.")
+		c.problem(m.Reason, m.String(), "Correct it with "+edit+". Until then the last good settings stay, and after "+
+			"a restart nothing is delivered.")
 	} else if !c.failed(err, "get ConfigMap "+syncer.SettingsConfigMap) && d.settings.ReportOnly {
-		c.warning(syncer.ReasonReportOnly, "report-only is on, so runs get git-auth and nothing else.", "Once the migration is done, turn it off with "+edit+".")
+		c.warning(syncer.ReasonReportOnly, "report-only is on, so runs get git-auth and nothing else.",
+			"Once the migration is done, turn it off with "+edit+".")
 	}
 	return fmt.Sprintf("ConfigMap %q can be read.", syncer.SettingsConfigMap)
 }
@@ -137,7 +147,8 @@ func (d *doctor) hubRights(ctx context.Context, c *check) string {
 	needed := rbac.Hub(d.SystemNamespace)
 	missing, err := rbac.MissingFor(ctx, d.Kube, rbac.ServiceAccount(d.SystemNamespace, account), needed)
 	if !c.failed(err, "create SubjectAccessReviews") && len(missing) > 0 {
-		c.problem(finding.ReasonHubForbidden, fmt.Sprintf("ServiceAccount %q may not %s.", account, spellRights(missing)), "Restore its roles and bindings with "+installFix+".")
+		c.problem(finding.ReasonHubForbidden, fmt.Sprintf("ServiceAccount %q may not %s.", account, spellRights(missing)),
+			"Restore its roles and bindings with "+installFix+".")
 	}
 	return fmt.Sprintf("ServiceAccount %q has all %d rights.", account, len(needed))
 }
@@ -164,10 +175,13 @@ func (d *doctor) predecessor(ctx context.Context, c *check) string {
 		}
 		fix := fmt.Sprintf("Run `kubectl -n %s delete deployment %s`.", deployment.Namespace, deployment.Name)
 		if len(deployment.OwnerReferences) > 0 {
-			fix = "An operator keeps it running. The two can run side by side, but do not count on policy to keep git-auth Secrets from a spoke."
+			fix = "An operator keeps it running. The two can run side by side, but do not count on policy to keep " +
+				"git-auth Secrets from a spoke."
 		}
-		c.warning(finding.ReasonSyncerServiceRunning, fmt.Sprintf("Deployment %q in namespace %q runs syncer-service, which copies git-auth Secrets whatever the policy says.",
-			deployment.Name, deployment.Namespace), fix)
+		c.warning(finding.ReasonSyncerServiceRunning,
+			fmt.Sprintf("Deployment %q in namespace %q runs syncer-service, which copies git-auth Secrets whatever "+
+				"the policy says.",
+				deployment.Name, deployment.Namespace), fix)
 	})
 	c.failed(err, "list Deployments")
 	return "It is not running beside the controller."

@@ -5,28 +5,107 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/rbac"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 )
 
-// kueueConfigKey is the same under kustomize, Helm and the operator. The ConfigMap's name is not.
-const kueueConfigKey = "controller_manager_config.yaml"
+const (
+	// kueueConfigKey is the same under kustomize, Helm and the operator. The ConfigMap's name may not be.
+	kueueConfigKey       = "controller_manager_config.yaml"
+	kueueConfigMap       = "kueue-manager-config"
+	kueueAccount         = "kueue-controller-manager"
+	tektonKueueConfigMap = "tekton-kueue-config"
+)
 
-func (d *doctor) kueueConfiguration(ctx context.Context, c *check) string {
+// kueueSetup is how Kueue is installed on one cluster.
+type kueueSetup struct {
+	// Configuration has the gates of the command line too.
+	kueueconfig.Configuration
+	gatesOnCommandLine bool
+	// where names the ConfigMap.
+	where string
+	// version is nil, and account empty, if it could not be learnt.
+	version *version.Version
+	account string
+}
+
+// readKueue gives nil, and says so, if the configuration cannot be read.
+func readKueue(ctx context.Context, c *check, client kubernetes.Interface, config *corev1.ConfigMap) *kueueSetup {
+	k := &kueueSetup{where: describeConfigMap(config)}
+	text := []byte(config.Data[kueueConfigKey])
+	if yaml.Unmarshal(text, &k.Configuration) != nil {
+		c.problem(finding.ReasonKueueMisconfigured, "Kueue's configuration in "+k.where+" cannot be read.",
+			"Correct it; Kueue's log names the line.")
+		return nil
+	}
+	// In the older API the section does nothing unless it says so.
+	var older struct{ WaitForPodsReady struct{ Enable bool } }
+	if strings.HasSuffix(k.APIVersion, "/v1beta1") && yaml.Unmarshal(text, &older) == nil && !older.WaitForPodsReady.Enable {
+		k.WaitForPodsReady = nil
+	}
+	// Helm sets this label.
+	k.setVersion(config.Labels["app.kubernetes.io/version"])
+	// A spoke's role may not list Deployments. The check's summary then says that the version is not known.
+	_ = each(ctx, client.AppsV1().Deployments(config.Namespace).List, func(deployment *appsv1.Deployment) {
+		mountsConfig := func(v corev1.Volume) bool { return v.ConfigMap != nil && v.ConfigMap.Name == config.Name }
+		if pod := &deployment.Spec.Template.Spec; slices.ContainsFunc(pod.Volumes, mountsConfig) {
+			k.readPod(pod)
+		}
+	})
+	return k
+}
+
+func describeConfigMap(config *corev1.ConfigMap) string {
+	return fmt.Sprintf("ConfigMap %q in namespace %q", config.Name, config.Namespace)
+}
+
+// setVersion skips a vendor's own numbers. Kueue's releases are all 0.x.
+func (k *kueueSetup) setVersion(text string) {
+	if parsed, err := version.ParseGeneric(text); err == nil && parsed.Major() == 0 {
+		k.version = parsed
+	}
+}
+
+func (k *kueueSetup) readPod(pod *corev1.PodSpec) {
+	k.account = cmp.Or(pod.ServiceAccountName, "default")
+	isManager := func(c corev1.Container) bool { return c.Name == "manager" }
+	manager := pod.Containers[max(0, slices.IndexFunc(pod.Containers, isManager))]
+
+	image, _, _ := strings.Cut(manager.Image, "@")
+	k.setVersion(image[strings.LastIndex(image, ":")+1:])
+	line := strings.ReplaceAll(strings.Join(slices.Concat(manager.Command, manager.Args), "\n"), "-gates\n", "-gates=")
+	if _, gates, given := strings.Cut(line, "-feature-gates="); given {
+		gates, _, _ = strings.Cut(gates, "\n")
+		k.FeatureGates, k.gatesOnCommandLine = map[string]bool{}, true
+		for gate := range strings.SplitSeq(gates, ",") {
+			name, value, _ := strings.Cut(gate, "=")
+			k.FeatureGates[strings.TrimSpace(name)], _ = strconv.ParseBool(strings.TrimSpace(value))
+		}
+	}
+}
+
+func (d *doctor) hubKueue(ctx context.Context, c *check) string {
+	override, err := checkOverride(ctx, c, d.Kube, true)
+	c.failed(err, "list ConfigMaps named "+tektonKueueConfigMap)
+
 	var newest *corev1.ConfigMap
-	err := each(ctx, d.Kube.CoreV1().ConfigMaps(d.KueueNamespace).List, func(config *corev1.ConfigMap) {
+	err = each(ctx, d.Kube.CoreV1().ConfigMaps(d.KueueNamespace).List, func(config *corev1.ConfigMap) {
 		isKueues := strings.Contains(config.Data[kueueConfigKey], kueueconfig.GroupVersion.Group)
 		if isKueues && (newest == nil || newest.CreationTimestamp.Before(&config.CreationTimestamp)) {
 			newest = config.DeepCopy()
@@ -36,34 +115,43 @@ func (d *doctor) kueueConfiguration(ctx context.Context, c *check) string {
 		return ""
 	}
 	if newest == nil {
-		c.add(finding.Unchecked, "", fmt.Sprintf("No ConfigMap in namespace %q holds Kueue's configuration.", d.KueueNamespace),
+		c.add(finding.Unchecked, "", fmt.Sprintf("No ConfigMap in namespace %q holds Kueue's configuration.",
+			d.KueueNamespace),
 			"If Kueue runs in another namespace, set KUEUE_NAMESPACE in the controller's Deployment to that.")
 		return ""
 	}
-	where := fmt.Sprintf("ConfigMap %q in namespace %q", newest.Name, newest.Namespace)
-	var config kueueconfig.Configuration
-	if yaml.Unmarshal([]byte(newest.Data[kueueConfigKey]), &config) != nil {
-		c.problem(finding.ReasonKueueMisconfigured, "Kueue's configuration in "+where+" cannot be read.", "Correct it; Kueue's log names the line.")
+	d.kueue = readKueue(ctx, c, d.Kube, newest)
+	if d.kueue == nil {
 		return ""
 	}
+	origin := d.checkDispatch(c)
+	d.kueue.checkHubVersion(c)
+	d.kueue.checkPodsReady(c)
+	return fmt.Sprintf("It queues and dispatches PipelineRuns, with the origin %q. %s %s %s",
+		origin, d.kueue.describeVersion(), d.checkKueueRights(ctx, c), override)
+}
 
-	multiKueue := ptr.Deref(config.MultiKueue, kueueconfig.MultiKueue{})
-	if !slices.ContainsFunc(ptr.Deref(config.Integrations, kueueconfig.Integrations{}).ExternalFrameworks, isPipelineRun) {
+// checkDispatch gives Kueue's origin.
+func (d *doctor) checkDispatch(c *check) string {
+	k := d.kueue
+	multiKueue := ptr.Deref(k.MultiKueue, kueueconfig.MultiKueue{})
+	if !slices.ContainsFunc(ptr.Deref(k.Integrations, kueueconfig.Integrations{}).ExternalFrameworks, isPipelineRun) {
 		c.problem(finding.ReasonKueueMisconfigured, "Kueue does not queue PipelineRuns.",
-			"Add pipelineruns.v1.tekton.dev to integrations.externalFrameworks in "+where+", and restart Kueue.")
+			"Add pipelineruns.v1.tekton.dev to integrations.externalFrameworks in "+k.where+", and restart Kueue.")
 	}
 	dispatchesRuns := func(f kueueconfig.MultiKueueExternalFramework) bool { return isPipelineRun(f.Name) }
 	if !slices.ContainsFunc(multiKueue.ExternalFrameworks, dispatchesRuns) {
 		c.problem(finding.ReasonKueueMisconfigured, "MultiKueue does not dispatch PipelineRuns.",
-			"Add {name: PipelineRun.v1.tekton.dev} to multiKueue.externalFrameworks in "+where+", and restart Kueue.")
+			"Add {name: PipelineRun.v1.tekton.dev} to multiKueue.externalFrameworks in "+k.where+", and restart Kueue.")
 	}
 	origin := cmp.Or(ptr.Deref(multiKueue.Origin, ""), kueueconfig.DefaultMultiKueueOrigin)
 	if d.settingsKnown && origin != d.settings.Origin {
 		c.warning(finding.ReasonOriginMismatch,
-			fmt.Sprintf("Kueue's origin is %q and the controller's is %q, so a pre-step that matches no Workload is never answered.", origin, d.settings.Origin),
+			fmt.Sprintf("Kueue's origin is %q and the controller's is %q, so a pre-step that matches no Workload is "+
+				"never answered.", origin, d.settings.Origin),
 			fmt.Sprintf("Set %s: %q in ConfigMap %q.", settings.KeyOrigin, origin, syncer.SettingsConfigMap))
 	}
-	return fmt.Sprintf("It queues and dispatches PipelineRuns, with the origin %q.", origin)
+	return origin
 }
 
 func isPipelineRun(framework string) bool {
@@ -71,89 +159,79 @@ func isPipelineRun(framework string) bool {
 	return ok && strings.TrimSuffix(kind, "s") == "pipelinerun"
 }
 
-// multiKueue follows the chain LocalQueue, ClusterQueue, AdmissionCheck, MultiKueueConfig, MultiKueueCluster.
-func (d *doctor) multiKueue(ctx context.Context, c *check) string {
-	client := d.Kueue.KueueV1beta2()
-	clusters, err := client.MultiKueueClusters().List(ctx, metav1.ListOptions{})
-	if c.failed(err, "list MultiKueueClusters") {
-		return ""
-	}
-	d.clusters, d.clustersKnown = clusters.Items, true
-	if len(d.clusters) == 0 {
-		c.problem(finding.ReasonKueueMisconfigured, "The hub has no MultiKueueCluster.", "Create one for each spoke, as in examples/multikueue-clusters.yaml.")
-		return ""
-	}
-	spokesOfCheck, ok := d.multiKueueChecks(ctx, c)
-	if !ok {
-		return ""
-	}
-
-	spokesOfQueue := map[kueue.ClusterQueueReference][]string{}
-	err = each(ctx, client.ClusterQueues().List, func(queue *kueue.ClusterQueue) {
-		name := kueue.ClusterQueueReference(queue.Name)
-		for _, rule := range ptr.Deref(queue.Spec.AdmissionChecksStrategy, kueue.AdmissionChecksStrategy{}).AdmissionChecks {
-			if spokes, dispatches := spokesOfCheck[string(rule.Name)]; dispatches {
-				spokesOfQueue[name] = append(spokesOfQueue[name], spokes...)
-			}
-		}
-		if _, dispatches := spokesOfQueue[name]; dispatches {
-			c.inactive(queue.Status.Conditions, finding.ReasonKueueMisconfigured, "ClusterQueue", queue.Name)
-		}
-	})
-	if c.failed(err, "list ClusterQueues") {
-		return ""
-	}
-	if len(spokesOfQueue) == 0 {
-		c.problem(finding.ReasonKueueMisconfigured, "No ClusterQueue has an AdmissionCheck of MultiKueue's, so no run is dispatched.",
-			"Name one in a ClusterQueue's admissionChecksStrategy, as in examples/multikueue-hub.yaml.")
-	}
-	err = each(ctx, client.LocalQueues("").List, func(queue *kueue.LocalQueue) {
-		for _, spoke := range spokesOfQueue[queue.Spec.ClusterQueue] {
-			d.queues[spoke] = append(d.queues[spoke], queue.Namespace+"/"+queue.Name)
-			d.dispatching.Insert(queue.Namespace)
-		}
-	})
-	c.failed(err, "list LocalQueues")
-	return fmt.Sprintf("Spokes: %d. ClusterQueues that dispatch: %d. Namespaces that use them: %d.", len(d.clusters), len(spokesOfQueue), len(d.dispatching))
+// kueueRights are those that MultiKueue uses on the hub's runs. Kueue's own role has none of them.
+var kueueRights = []rbac.Right{
+	{Verb: "get", Group: "tekton.dev", Resource: "pipelineruns", Feature: "making twins"},
+	{Verb: "list", Group: "tekton.dev", Resource: "pipelineruns", Feature: "making twins"},
+	{Verb: "watch", Group: "tekton.dev", Resource: "pipelineruns", Feature: "making twins"},
+	{Verb: "patch", Group: "tekton.dev", Resource: "pipelineruns/status", Feature: "copying their status back"},
 }
 
-// multiKueueChecks gives the spokes behind each AdmissionCheck of MultiKueue's.
-func (d *doctor) multiKueueChecks(ctx context.Context, c *check) (map[string][]string, bool) {
-	client := d.Kueue.KueueV1beta2()
-	configs := map[string][]string{}
-	err := each(ctx, client.MultiKueueConfigs().List, func(config *kueue.MultiKueueConfig) {
-		configs[config.Name] = config.Spec.Clusters
-		if absent := sets.List(sets.New(config.Spec.Clusters...).Delete(d.clusterNames()...)); len(absent) > 0 {
-			c.warning(finding.ReasonKueueMisconfigured, fmt.Sprintf("MultiKueueConfig %q lists %s, for which there is no MultiKueueCluster.", config.Name, some(absent)),
-				"Create it, or take the name out of spec.clusters.")
-		}
-	})
-	if c.failed(err, "list MultiKueueConfigs") {
-		return nil, false
+func (d *doctor) checkKueueRights(ctx context.Context, c *check) string {
+	account := cmp.Or(d.kueue.account, kueueAccount)
+	_, err := d.Kube.CoreV1().ServiceAccounts(d.KueueNamespace).Get(ctx, account, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "Its ServiceAccount was not found, so its rights were not checked."
 	}
-	spokes := map[string][]string{}
-	err = each(ctx, client.AdmissionChecks().List, func(admission *kueue.AdmissionCheck) {
-		switch admission.Spec.ControllerName {
-		case syncer.HoldControllerName:
-			c.warning(finding.ReasonHoldInactive, fmt.Sprintf("AdmissionCheck %q is a hold, but on the hub, where nothing answers it.", admission.Name),
-				"Move it to the spokes, and take it out of the hub's ClusterQueues.")
-		case kueue.MultiKueueControllerName:
-			name := ptr.Deref(admission.Spec.Parameters, kueue.AdmissionCheckParametersReference{}).Name
-			spokes[admission.Name] = configs[name]
-			if configs[name] == nil {
-				c.problem(finding.ReasonKueueMisconfigured, fmt.Sprintf("AdmissionCheck %q names the MultiKueueConfig %q, which is not there.", admission.Name, name),
-					"Create it, as in examples/multikueue-clusters.yaml, or correct spec.parameters.")
-			}
-		}
-	})
-	return spokes, !c.failed(err, "list AdmissionChecks")
+	missing, err := rbac.MissingFor(ctx, d.Kube, rbac.ServiceAccount(d.KueueNamespace, account), kueueRights)
+	if !c.failed(err, "create SubjectAccessReviews") && len(missing) > 0 {
+		c.problem(finding.ReasonKueueMisconfigured,
+			fmt.Sprintf("Kueue's ServiceAccount %q may not %s.", account, spellRights(missing)),
+			"Bind the ClusterRole kueue-pipelineruns to it, as in examples/multikueue-hub.yaml.")
+	}
+	return "It has its rights on them."
 }
 
-// inactive passes on Kueue's own complaint about one of its objects, if it has one.
-func (c *check) inactive(conditions []metav1.Condition, reason syncer.Reason, kind, name string) {
-	active := meta.FindStatusCondition(conditions, kueue.MultiKueueClusterActive)
-	if active != nil && active.Status == metav1.ConditionFalse {
-		c.problem(reason, fmt.Sprintf("Kueue does not use %s %q; its reason is %s.", kind, name, active.Reason),
-			fmt.Sprintf("Fix what `kubectl describe %s %s` names.", strings.ToLower(kind), name))
+// checkOverride checks tekton-kueue, whose webhook gives every new run to MultiKueue if the override is on.
+func checkOverride(ctx context.Context, c *check, client kubernetes.Interface, onHub bool) (summary string, err error) {
+	configs, err := configMapsNamed(ctx, client, tektonKueueConfigMap)
+	for i := range configs {
+		var config struct {
+			MultiKueueOverride bool `json:"multiKueueOverride"`
+		}
+		where := describeConfigMap(&configs[i])
+		fix := fmt.Sprintf("Set multiKueueOverride: %t under config.yaml in %s.", onHub, where)
+		switch err := yaml.Unmarshal([]byte(configs[i].Data["config.yaml"]), &config); {
+		case err != nil:
+			c.problem(finding.ReasonKueueMisconfigured, "tekton-kueue's configuration in "+where+" cannot be read.", fix)
+		case onHub && !config.MultiKueueOverride:
+			c.problem(finding.ReasonKueueMisconfigured, "tekton-kueue's multiKueueOverride is off on the hub, so a run "+
+				"that does not set spec.managedBy itself is never dispatched.", fix)
+		case !onHub && config.MultiKueueOverride:
+			c.problem(finding.ReasonKueueMisconfigured, "tekton-kueue's multiKueueOverride is on, so every twin gets "+
+				"spec.managedBy and the spoke's Tekton never starts it.", fix)
+		}
 	}
+	if len(configs) == 0 {
+		return "tekton-kueue's ConfigMap was not found.", err
+	}
+	return "tekton-kueue's multiKueueOverride is right.", nil
+}
+
+// configMapsNamed looks in all namespaces, since each way to install has its own.
+func configMapsNamed(ctx context.Context, client kubernetes.Interface, name string) ([]corev1.ConfigMap, error) {
+	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	list, err := client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{FieldSelector: selector})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func (s *spokeChecker) spokeKueue(ctx context.Context, c *check) string {
+	override, err := checkOverride(ctx, c, s.clients.Kube, false)
+	var configs []corev1.ConfigMap
+	if err == nil {
+		configs, err = configMapsNamed(ctx, s.clients.Kube, kueueConfigMap)
+	}
+	// The check of rights has told of a refusal.
+	if apierrors.IsForbidden(err) || s.failed(c, "list", "configmaps", err) || len(configs) == 0 {
+		return ""
+	}
+	k := readKueue(ctx, c, s.clients.Kube, &configs[0])
+	if k == nil {
+		return ""
+	}
+	k.checkPodsReady(c)
+	return k.describeVersion() + " " + override
 }

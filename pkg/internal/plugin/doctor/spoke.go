@@ -49,7 +49,8 @@ func (d *doctor) checkSpoke(ctx context.Context, cluster *kueue.MultiKueueCluste
 		ctx, cancel := context.WithTimeout(ctx, s.SpokeTimeout)
 		defer cancel()
 		for _, step := range []step{
-			{"version", s.version}, {"APIs", s.apis}, {"rights", s.rights}, {"hold", s.hold}, {"queues", s.localQueues},
+			{"version", s.version}, {"APIs", s.apis}, {"rights", s.rights}, {"frameworks", s.frameworks},
+			{"Kueue", s.spokeKueue}, {"hold", s.hold}, {"queues", s.localQueues}, {"forks", s.forks},
 		} {
 			if s.answers {
 				s.findings = append(s.findings, step.run(ctx, s.name)...)
@@ -72,12 +73,14 @@ func (s *spokeChecker) connect(ctx context.Context, c *check) string {
 	m := message.Of(err)
 	switch {
 	case errors.Is(err, installation.ErrOutOfReach):
-		c.add(finding.Unchecked, "", fmt.Sprintf("The spoke was not checked, because %v.", err), "See what the controller found with `kubectl describe spoke "+s.name+"`.")
+		c.add(finding.Unchecked, "", fmt.Sprintf("The spoke was not checked, because %v.", err),
+			"See what the controller found with `kubectl describe spoke "+s.name+"`.")
 		return ""
 	case m.Reason == syncer.ReasonKubeconfigMissing:
 		c.addMessage(finding.Problem, m)
 		if elsewhere := s.namespaceOfSecret(ctx, cluster.Secret); elsewhere != "" {
-			c.findings[0].Fix = fmt.Sprintf("Namespace %q has a Secret of that name. If Kueue runs there, run `kubectl -n %s set env deployment/%s KUEUE_NAMESPACE=%s`.",
+			c.findings[0].Fix = fmt.Sprintf("Namespace %q has a Secret of that name. If Kueue runs there, run "+
+				"`kubectl -n %s set env deployment/%s KUEUE_NAMESPACE=%s`.",
 				elsewhere, s.SystemNamespace, install.DeploymentName, elsewhere)
 		}
 		return ""
@@ -110,8 +113,8 @@ func (s *spokeChecker) namespaceOfSecret(ctx context.Context, name string) strin
 	if err != nil || len(secrets.Items) == 0 {
 		return ""
 	}
-	likeliest := slices.IndexFunc(secrets.Items, func(s metav1.PartialObjectMetadata) bool { return strings.Contains(s.Namespace, "kueue") })
-	return secrets.Items[max(0, likeliest)].Namespace
+	nearKueue := func(s metav1.PartialObjectMetadata) bool { return strings.Contains(s.Namespace, "kueue") }
+	return secrets.Items[max(0, slices.IndexFunc(secrets.Items, nearKueue))].Namespace
 }
 
 func (s *spokeChecker) version(ctx context.Context, c *check) string {
@@ -137,7 +140,8 @@ func (s *spokeChecker) rights(ctx context.Context, c *check) string {
 	report := func(role string, missing []rbac.Right) {
 		if len(missing) > 0 {
 			c.problem(syncer.ReasonSpokeForbidden, "The kubeconfig's identity may not "+spellRights(missing)+".",
-				fmt.Sprintf("On the spoke, apply config/spoke/ and run `kubectl create clusterrolebinding %s --clusterrole=%s --user=%s`.", role, role, s.user(ctx)))
+				fmt.Sprintf("On the spoke, apply config/spoke/ and run `kubectl create clusterrolebinding %s "+
+					"--clusterrole=%s --user=%s`.", role, role, s.user(ctx)))
 		}
 	}
 	report("tekton-syncer-spoke", rbac.Except(missing, rbac.Provision))
@@ -153,10 +157,15 @@ func (s *spokeChecker) hold(ctx context.Context, c *check) string {
 		case controller == syncer.HoldControllerName && active:
 			holds = append(holds, admission.Name)
 		case controller == syncer.HoldControllerName:
-			c.problem(finding.ReasonHoldInactive, fmt.Sprintf("AdmissionCheck %q is not active, so a ClusterQueue that lists it admits nothing.", admission.Name),
-				"The controller activates it once it runs and has its rights on this spoke. Fix those, or take the check out of the queue.")
+			c.problem(finding.ReasonHoldInactive,
+				fmt.Sprintf("AdmissionCheck %q is not active, so a ClusterQueue that lists it admits nothing.",
+					admission.Name),
+				"The controller activates it once it runs and has its rights on this spoke. Fix those, or take the "+
+					"check out of the queue.")
 		case strings.Contains(strings.ToLower(controller), "syncer"):
-			c.problem(finding.ReasonHoldInactive, fmt.Sprintf("AdmissionCheck %q has the controllerName %s, which is not the hold's.", admission.Name, message.Quote(controller)),
+			c.problem(finding.ReasonHoldInactive,
+				fmt.Sprintf("AdmissionCheck %q has the controllerName %s, which is not the hold's.", admission.Name,
+					message.Quote(controller)),
 				"Create it again with the controllerName "+syncer.HoldControllerName+".")
 		}
 	})
@@ -172,7 +181,9 @@ func (s *spokeChecker) hold(ctx context.Context, c *check) string {
 
 func (s *spokeChecker) localQueues(ctx context.Context, c *check) string {
 	present := sets.New[string]()
-	err := each(ctx, s.clients.Kueue.KueueV1beta2().LocalQueues("").List, func(queue *kueue.LocalQueue) { present.Insert(queue.Namespace + "/" + queue.Name) })
+	err := each(ctx, s.clients.Kueue.KueueV1beta2().LocalQueues("").List, func(queue *kueue.LocalQueue) {
+		present.Insert(queue.Namespace + "/" + queue.Name)
+	})
 	if apierrors.IsForbidden(err) {
 		return "Not compared with the hub's: only the role for provisioning may list them."
 	}
@@ -181,8 +192,10 @@ func (s *spokeChecker) localQueues(ctx context.Context, c *check) string {
 	}
 	wanted := sets.New(s.queues[s.name]...)
 	if absent := sets.List(wanted.Difference(present)); len(absent) > 0 {
-		c.warning(finding.ReasonQueueMissing, "The spoke lacks the hub's LocalQueues "+some(absent)+", so Kueue cannot send their runs there.",
-			"Create each with its namespace on the spoke, or set "+syncer.AnnotationProvision+`: "true" on the Namespace or a Repository in it.`)
+		c.warning(finding.ReasonQueueMissing, "The spoke lacks the hub's LocalQueues "+some(absent)+", so Kueue "+
+			"cannot send their runs there.",
+			"Create each with its namespace on the spoke, or set "+syncer.AnnotationProvision+
+				`: "true" on the Namespace or a Repository in it.`)
 	}
 	return fmt.Sprintf("LocalQueues of the hub's that are there too: %d.", len(wanted))
 }
@@ -191,7 +204,8 @@ var plainUser = regexp.MustCompile(`^[\w:@./-]{1,253}$`)
 
 // user names the kubeconfig's identity, for a command to be pasted. The spoke's answer must be plain for that.
 func (s *spokeChecker) user(ctx context.Context) string {
-	review, err := s.clients.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := s.clients.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx,
+		&authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil || !plainUser.MatchString(review.Status.UserInfo.Username) {
 		return "USER"
 	}

@@ -42,7 +42,8 @@ func (s *spokeChecker) status(ctx context.Context, c *check) string {
 			c.addMessage(finding.Warning, degraded)
 		}
 	}
-	return fmt.Sprintf("The controller last reported it available. Runs: %d. Copies: %d.", spoke.Status.Runs, spoke.Status.Copies)
+	return fmt.Sprintf("The controller last reported it available. Runs: %d. Copies: %d.", spoke.Status.Runs,
+		spoke.Status.Copies)
 }
 
 func (s *spokeChecker) indexOf(reason syncer.Reason) int {

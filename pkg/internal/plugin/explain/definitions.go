@@ -97,9 +97,12 @@ func standIn[T any](d *definitions, name string, ref pipelinev1.ResolverRef) *T 
 	return found
 }
 
+// taskFinder gives the Task that a pipeline task refers to, or nil. It may replace fields of the pipeline task.
+type taskFinder func(*pipelinev1.PipelineTask) *pipelinev1.Task
+
 // inline gives a pipeline with the Tasks that find gives in place of their references, and reports whether there
-// were any. It copies no more than it changes. find may replace fields of the pipeline task.
-func inline(spec *pipelinev1.PipelineSpec, find func(*pipelinev1.PipelineTask) *pipelinev1.Task) (*pipelinev1.PipelineSpec, bool) {
+// were any. It copies no more than it changes.
+func inline(spec *pipelinev1.PipelineSpec, find taskFinder) (*pipelinev1.PipelineSpec, bool) {
 	if spec == nil {
 		return nil, false
 	}

@@ -37,6 +37,7 @@ func (l *liveRun) readEvents(ctx context.Context) {
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), written)
 	})
 	for _, event := range list.Items[max(0, len(list.Items)-maxEvents):] {
-		l.out.Events = append(l.out.Events, Event{Time: event.LastTimestamp.UTC(), Type: event.Type, Reason: event.Reason, Message: event.Message})
+		l.out.Events = append(l.out.Events, Event{Time: event.LastTimestamp.UTC(), Type: event.Type, Reason: event.Reason,
+			Message: event.Message})
 	}
 }

@@ -219,7 +219,8 @@ func (r *Run) dropPlaceholderRequests(pr *pipelinev1.PipelineRun) {
 			continue
 		}
 		if names, err := policy.Split(pr.Annotations[key]); err == nil {
-			r.add(finding.Unchecked, syncer.ReasonNameUnknown, "A name in "+key+" on the PipelineRun holds a placeholder.", giveParam)
+			r.add(finding.Unchecked, syncer.ReasonNameUnknown, "A name in "+key+" on the PipelineRun holds a placeholder.",
+				giveParam)
 			pr.Annotations[key] = strings.Join(slices.DeleteFunc(names, manifest.HasPlaceholder), ",")
 		}
 	}

@@ -45,7 +45,8 @@ func (l *liveRun) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, k
 	var err error
 	s.Settings, err = l.Settings(ctx)
 	if m, wrong := errors.AsType[message.Message](err); wrong {
-		l.out.add(finding.Problem, m.Reason, m.String(), "Correct it. The controller may still have its last good settings; the verdicts here use the defaults.")
+		l.out.add(finding.Problem, m.Reason, m.String(),
+			"Correct it. The controller may still have its last good settings; the verdicts here use the defaults.")
 	} else {
 		l.unread(err, "get ConfigMap "+syncer.SettingsConfigMap+" in namespace "+l.SystemNamespace, effect)
 	}

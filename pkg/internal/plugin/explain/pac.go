@@ -208,7 +208,8 @@ func include[T any](ctx context.Context, d *definitions, entries []string) (map[
 		case document == nil:
 			d.fetches = true
 		case definitionKind(document) != kind:
-			d.reject("Give the "+kind+" a file of its own.", "The file %s does not start with a %s", message.Quote(entry), kind)
+			d.reject("Give the "+kind+" a file of its own.", "The file %s does not start with a %s", message.Quote(entry),
+				kind)
 		default:
 			name := document.Object.GetName()
 			byName[name] = cmp.Or(byName[name], document)
@@ -226,7 +227,8 @@ func (d *definitions) readFile(ctx context.Context, entry string, given *manifes
 	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 		if given == nil {
 			d.out.add(finding.Warning, syncer.ReasonNotInspected,
-				fmt.Sprintf("An annotation names the file %s, which cannot be read: %v.", message.Quote(entry), unreadable.Err),
+				fmt.Sprintf("An annotation names the file %s, which cannot be read: %v.", message.Quote(entry),
+					unreadable.Err),
 				"Give its path from the top of the repository, or Pipelines-as-Code starts no run.")
 		}
 		return given, nil

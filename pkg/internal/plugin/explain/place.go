@@ -65,38 +65,46 @@ func (l *liveRun) locate(ctx context.Context) *Place {
 	managed := ptr.Deref(l.pr.Spec.ManagedBy, "") == kueue.MultiKueueControllerName
 	switch {
 	case !managed && w.Cluster == "" && len(w.Candidates) == 0:
-		return is(NotDispatched, "Its spec.managedBy is not %s, so it runs on this cluster and needs no copies.", kueue.MultiKueueControllerName)
+		return is(NotDispatched, "Its spec.managedBy is not %s, so it runs on this cluster and needs no copies.",
+			kueue.MultiKueueControllerName)
 	case l.pr.IsDone():
 		ended := l.pr.Status.GetCondition(apis.ConditionSucceeded)
-		return is(Finished, "It has ended: %s. The verdicts are those that it would get now.", describe(ended.Reason, ended.Message))
+		return is(Finished, "It has ended: %s. The verdicts are those that it would get now.",
+			describe(ended.Reason, ended.Message))
 	case l.unread(err, "list Workloads in its namespace", "its spoke is not known"):
 		return is(StageUnknown, "Its Workload could not be read.")
 	case workload == nil && queue == "":
-		l.out.add(finding.Problem, finding.ReasonNotQueued, "The run names no queue, so Kueue does not see it.", "Create it with the label "+kueueconstants.QueueLabel+".")
+		l.out.add(finding.Problem, finding.ReasonNotQueued, "The run names no queue, so Kueue does not see it.",
+			"Create it with the label "+kueueconstants.QueueLabel+".")
 		return is(NotQueued, "It has no Workload.")
 	case workload == nil:
-		l.out.add(finding.Problem, finding.ReasonNotQueued, "Nothing has made a Workload for the run.", "If this lasts, check that tekton-kueue runs on the hub.")
+		l.out.add(finding.Problem, finding.ReasonNotQueued, "Nothing has made a Workload for the run.",
+			"If this lasts, check that tekton-kueue runs on the hub.")
 		return is(NotQueued, "It has no Workload.")
 	case meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished):
 		return is(Finished, "Its Workload has finished: %s.", describeCondition(workload, kueue.WorkloadFinished))
 	case !w.Live:
-		l.out.add(finding.Warning, syncer.ReasonNotPlaced, "Kueue has taken the run back. Its copies stay, as they are, until its twin goes.", see)
+		l.out.add(finding.Warning, syncer.ReasonNotPlaced,
+			"Kueue has taken the run back. Its copies stay, as they are, until its twin goes.", see)
 		return is(Evicted, "Its Workload is evicted or inactive: %s.", describeCondition(workload, kueue.WorkloadEvicted))
 	case w.Cluster != "":
 		return is(Placed, "Kueue has placed it on spoke %q.", w.Cluster)
 	case len(w.Candidates) > 0:
 		place.Candidates = w.Candidates
-		l.out.add(finding.Warning, syncer.ReasonNotPlaced, "No spoke has admitted the run yet.", "If this lasts, see what the candidate spokes say above, and run `kubectl syncer doctor`.")
+		l.out.add(finding.Warning, syncer.ReasonNotPlaced, "No spoke has admitted the run yet.",
+			"If this lasts, see what the candidate spokes say above, and run `kubectl syncer doctor`.")
 		return is(Nominated, "Kueue has offered it to %s.", message.Enumerate(w.Candidates))
 	default:
 		l.out.add(finding.Warning, syncer.ReasonNotPlaced, "Kueue has offered the run to no spoke yet.", see)
-		return is(Queued, "It waits in LocalQueue %q on the hub: %s.", workload.Spec.QueueName, describeCondition(workload, kueue.WorkloadQuotaReserved))
+		return is(Queued, "It waits in LocalQueue %q on the hub: %s.", workload.Spec.QueueName,
+			describeCondition(workload, kueue.WorkloadQuotaReserved))
 	}
 }
 
 // workload gives nil if the run has none. Kueue labels each with its job's UID.
 func (l *liveRun) workload(ctx context.Context) (*kueue.Workload, error) {
-	list, err := l.Kueue.KueueV1beta2().Workloads(l.pr.Namespace).List(ctx, metav1.ListOptions{LabelSelector: kueueconstants.JobUIDLabel + "=" + string(l.pr.UID)})
+	list, err := l.Kueue.KueueV1beta2().Workloads(l.pr.Namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: kueueconstants.JobUIDLabel + "=" + string(l.pr.UID)})
 	if err != nil {
 		return nil, err
 	}

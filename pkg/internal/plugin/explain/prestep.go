@@ -29,7 +29,8 @@ func (r *Run) checkPreSteps(spec *pipelinev1.PipelineSpec) {
 			r.addInvalid(err)
 		} else if inOurGroup || strings.EqualFold(kind, syncer.PreStepKind) {
 			r.add(finding.Problem, finding.ReasonPreStepMisspelt,
-				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.", message.Quote(task.Name), message.Quote(apiVersion), message.Quote(kind)),
+				fmt.Sprintf("Task %s has the apiVersion %s and the kind %s, which nothing answers.",
+					message.Quote(task.Name), message.Quote(apiVersion), message.Quote(kind)),
 				fmt.Sprintf("Write taskRef: {apiVersion: %s, kind: %s}.", syncer.PreStepAPIVersion, syncer.PreStepKind))
 		}
 	}
@@ -49,9 +50,11 @@ func customRunOf(task *pipelinev1.PipelineTask) *pipelinev1beta1.CustomRun {
 		run.Spec.CustomSpec = &pipelinev1beta1.EmbeddedCustomRunSpec{Spec: task.TaskSpec.Spec}
 	}
 	for _, param := range task.Params {
-		values := slices.DeleteFunc(append([]string{param.Value.StringVal}, param.Value.ArrayVal...), func(value string) bool { return strings.Contains(value, "$(") })
+		values := append([]string{param.Value.StringVal}, param.Value.ArrayVal...)
+		values = slices.DeleteFunc(values, func(value string) bool { return strings.Contains(value, "$(") })
 		run.Spec.Params = append(run.Spec.Params, pipelinev1beta1.Param{
-			Name: param.Name, Value: pipelinev1beta1.ParamValue{Type: pipelinev1beta1.ParamType(param.Value.Type), ArrayVal: values}})
+			Name: param.Name, Value: pipelinev1beta1.ParamValue{Type: pipelinev1beta1.ParamType(param.Value.Type),
+				ArrayVal: values}})
 	}
 	return run
 }
@@ -75,7 +78,8 @@ func (r *Run) checkFirstTasks(tasks []pipelinev1.PipelineTask, preStep string) {
 			fix = "The pre-step waits for it. If it mounts anything from the hub, turn that order round."
 		}
 		r.add(finding.Warning, finding.ReasonPreStepNotAwaited,
-			fmt.Sprintf("Task %s does not wait for the pre-step %s, so it may start before its copies arrive.", message.Quote(task.Name), message.Quote(preStep)), fix)
+			fmt.Sprintf("Task %s does not wait for the pre-step %s, so it may start before its copies arrive.",
+				message.Quote(task.Name), message.Quote(preStep)), fix)
 	}
 }
 

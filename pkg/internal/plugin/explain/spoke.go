@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -79,7 +80,8 @@ func (l *liveRun) connect(ctx context.Context, s *spokeView) bool {
 	if m, ok := errors.AsType[message.Message](err); ok {
 		s.findings = append(s.findings, fromMessage(finding.Problem, m))
 	} else if err != nil {
-		unchecked := finding.Finding{Severity: finding.Unchecked, Message: fmt.Sprintf("Spoke %q was not read, because %v.", s.name, err)}
+		unchecked := finding.Finding{Severity: finding.Unchecked,
+			Message: fmt.Sprintf("Spoke %q was not read, because %v.", s.name, err)}
 		if errors.Is(err, installation.ErrOutOfReach) {
 			unchecked.Fix = fmt.Sprintf("If you have access of your own, add --spoke-context %s=CONTEXT.", s.name)
 		}
@@ -97,11 +99,13 @@ func (s *spokeView) failed(verb, resource string, err error) bool {
 	f := fromMessage(finding.Problem, m)
 	switch {
 	case s.own && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)):
-		f = finding.Finding{Severity: finding.Unchecked, Message: fmt.Sprintf("You may not %s %s on spoke %q.", verb, resource, s.name)}
+		f = finding.Finding{Severity: finding.Unchecked,
+			Message: fmt.Sprintf("You may not %s %s on spoke %q.", verb, resource, s.name)}
 	case s.own, m.Reason == "", m.Reason == syncer.ReasonSpokeUnreachable:
 		// The controller goes another way, and askController tells what it found.
-		f = finding.Finding{Severity: finding.Unchecked, Reason: m.Reason, Message: fmt.Sprintf("Spoke %q could not be read from this machine.", s.name),
-			Fix: "Run `kubectl syncer doctor`, or try a longer --spoke-timeout."}
+		f = finding.Finding{Severity: finding.Unchecked, Reason: m.Reason,
+			Message: fmt.Sprintf("Spoke %q could not be read from this machine.", s.name),
+			Fix:     "Run `kubectl syncer doctor`, or try a longer --spoke-timeout."}
 	}
 	if !slices.Contains(s.findings, f) {
 		s.findings = append(s.findings, f)
@@ -117,7 +121,8 @@ func (l *liveRun) readRun(ctx context.Context, s *spokeView) {
 	ctx, cancel := context.WithTimeout(ctx, l.SpokeTimeout)
 	defer cancel()
 	namespace, placed := l.pr.Namespace, l.out.Place.Stage == Placed
-	workloads, runs := s.clients.Kueue.KueueV1beta2().Workloads(namespace), s.clients.Tekton.TektonV1().PipelineRuns(namespace)
+	workloads, runs := s.clients.Kueue.KueueV1beta2().Workloads(namespace),
+		s.clients.Tekton.TektonV1().PipelineRuns(namespace)
 	switch workload, err := workloads.Get(ctx, l.out.Place.Workload, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err):
 		s.addLine("It has no Workload for the run. If that lasts, check that it has namespace %q.", namespace)
@@ -132,10 +137,22 @@ func (l *liveRun) readRun(ctx context.Context, s *spokeView) {
 	case !apierrors.IsNotFound(err) && s.failed("get", "pipelineruns", err):
 	case err == nil && spoke.DispatchOf(pr).Workload == l.out.Place.Workload:
 		s.addLine("The twin is there%s.", stateOf(pr.Status.GetCondition(apis.ConditionSucceeded)))
+		s.checkManagedBy(pr)
 		s.readChildren(ctx, pr)
 	case placed:
 		s.findings = append(s.findings, finding.Finding{Severity: finding.Problem, Reason: syncer.ReasonTwinMissing,
-			Message: fmt.Sprintf("Spoke %q has no twin of the run.", s.name), Fix: "If this lasts, see Kueue's log on the hub, and delete any other PipelineRun of that name there."})
+			Message: fmt.Sprintf("Spoke %q has no twin of the run.", s.name),
+			Fix:     "If this lasts, see Kueue's log on the hub, and delete any other PipelineRun of that name there."})
+	}
+}
+
+// checkManagedBy finds a twin that the spoke's Tekton ignores. Kueue makes it without the field, so a webhook set it.
+func (s *spokeView) checkManagedBy(twin *pipelinev1.PipelineRun) {
+	if manager := ptr.Deref(twin.Spec.ManagedBy, ""); manager != "" && manager != pipeline.ManagedBy {
+		s.findings = append(s.findings, finding.Finding{Severity: finding.Problem, Reason: finding.ReasonKueueMisconfigured,
+			Message: fmt.Sprintf("The twin on spoke %q has spec.managedBy %s, so Tekton there never starts it.",
+				s.name, message.Quote(manager)),
+			Fix: "Set multiKueueOverride: false in the spoke's ConfigMap tekton-kueue-config, and start the run again."})
 	}
 }
 
@@ -173,7 +190,8 @@ func (s *spokeView) readChildren(ctx context.Context, twin *pipelinev1.PipelineR
 	}
 	s.Run = spoke.RunOf(twin.Name, s.Workload, nested, preSteps)
 	for _, step := range s.PreSteps {
-		s.addLine("Pre-step %s is there%s.", message.Quote(step.Labels[pipeline.PipelineTaskLabelKey]), stateOf(step.Status.GetCondition(apis.ConditionSucceeded)))
+		s.addLine("Pre-step %s is there%s.", message.Quote(step.Labels[pipeline.PipelineTaskLabelKey]),
+			stateOf(step.Status.GetCondition(apis.ConditionSucceeded)))
 	}
 }
 

@@ -97,7 +97,8 @@ func (l *liveRun) setState(ctx context.Context, o *Object, item plan.Item, owner
 	case item.Verdict != plan.Deliver:
 		o.Finding.Severity = known.severityOf(item)
 	case outcome.State == delivery.Pending && (o.Assumed || !known.wholePolicy):
-		o.Finding.Severity, o.Finding.Fix = finding.Unchecked, "Or else something that was not read keeps it back. The events say."
+		o.Finding.Severity, o.Finding.Fix = finding.Unchecked,
+			"Or else something that was not read keeps it back. The events say."
 	case item.Blocks:
 		o.Finding.Severity = finding.Problem
 	}

@@ -2,7 +2,7 @@ package finding
 
 import "github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 
-// Reasons that only doctor gives. It gives the controller's too.
+// Reasons of doctor. It gives the controller's too.
 const (
 	ReasonControllerMissing    syncer.Reason = "ControllerMissing"
 	ReasonControllerDown       syncer.Reason = "ControllerDown"
@@ -17,7 +17,7 @@ const (
 	ReasonConcurrencyLimit     syncer.Reason = "ConcurrencyLimit"
 )
 
-// Reasons that only explain gives.
+// Reasons of explain.
 const (
 	ReasonPreStepNotAwaited syncer.Reason = "PreStepNotAwaited"
 	ReasonPreStepMisspelt   syncer.Reason = "PreStepMisspelt"

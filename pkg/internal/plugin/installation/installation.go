@@ -43,7 +43,8 @@ func Find(ctx context.Context, config *rest.Config, given hub.Identity) (*Instal
 		return nil, err
 	}
 	i := &Installation{Client: hub.Client{Identity: given, Clients: clients}, Config: config}
-	i.Deployment, i.DeploymentErr = i.Kube.AppsV1().Deployments(i.SystemNamespace).Get(ctx, install.DeploymentName, metav1.GetOptions{})
+	i.Deployment, i.DeploymentErr = i.Kube.AppsV1().Deployments(i.SystemNamespace).Get(ctx, install.DeploymentName,
+		metav1.GetOptions{})
 	if err := i.DeploymentErr; err != nil {
 		i.Deployment = nil
 		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
@@ -77,7 +78,8 @@ func (i *Installation) Env(ctx context.Context, name string) (value string, know
 		case from == nil:
 			return strings.TrimSpace(variable.Value), true
 		case from.ConfigMapKeyRef != nil:
-			config, err := i.Kube.CoreV1().ConfigMaps(i.SystemNamespace).Get(ctx, from.ConfigMapKeyRef.Name, metav1.GetOptions{})
+			config, err := i.Kube.CoreV1().ConfigMaps(i.SystemNamespace).Get(ctx, from.ConfigMapKeyRef.Name,
+				metav1.GetOptions{})
 			if err != nil {
 				return "", apierrors.IsNotFound(err)
 			}
@@ -101,7 +103,8 @@ func (i *Installation) Settings(ctx context.Context) (*settings.Settings, error)
 	}
 	parsed, err := settings.Parse(config)
 	if err != nil {
-		return settings.Default(), message.New(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read: %v", syncer.SettingsConfigMap, err)
+		return settings.Default(), message.New(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read: %v",
+			syncer.SettingsConfigMap, err)
 	}
 	return parsed, nil
 }
@@ -118,7 +121,8 @@ func (i *Installation) Connect(ctx context.Context, cluster *hub.Cluster) (*spok
 	}
 	data, err := connect.Kubeconfig(ctx, &i.Client, cluster)
 	if message.Of(err).Reason == syncer.ReasonHubUnreadable {
-		return nil, fmt.Errorf("%w: you cannot get Secret %q in namespace %q", ErrOutOfReach, cluster.Secret, i.KueueNamespace)
+		return nil, fmt.Errorf("%w: you cannot get Secret %q in namespace %q", ErrOutOfReach, cluster.Secret,
+			i.KueueNamespace)
 	}
 	if err != nil {
 		return nil, err
