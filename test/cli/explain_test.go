@@ -212,6 +212,26 @@ func TestExplainCountsTheSpokesOwn(t *testing.T) {
 	s.explain(allOf(stands("push", "SpokeOwn"), healthy))
 }
 
+func TestExplainPermitsARerunItsFinishedRunsGitAuth(t *testing.T) {
+	t.Parallel()
+	first := newScene(t)
+	first.dispatch()
+	again := scene{Run: hub.NewRun(first.Namespace, "again"), t: t}
+	again.PipelineRun.Annotations[keys.GitAuthSecret] = first.Secret.Name
+	fixture.Must(t, again.Create(t.Context()))
+	verdict := func(want string) func(answer) error {
+		return func(a answer) error {
+			if got := a.object(first.Secret.Name).Verdict; got != want {
+				return fmt.Errorf("verdict %q, want %s", got, want)
+			}
+			return nil
+		}
+	}
+	again.explain(verdict("Refuse"))
+	fixture.Must(t, first.Finish(t.Context(), spoke))
+	again.explain(verdict("Deliver"))
+}
+
 func TestExplainNamesATaskThatDoesNotWait(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)

@@ -201,11 +201,30 @@ func (f *fileHub) snapshot(r *Run, run *plan.Run, byPaC bool) (plan.Snapshot, kn
 	}
 	catalog := &fileCatalog{own: own, shared: shared, gitAuth: run.GitAuth, policy: s.PolicyFor(run.Repository)}
 	s.Sources = catalog
+	for _, key := range f.settings.GlobalRepositories {
+		if global, ok := named[*pacv1alpha1.Repository](f, key.Name); ok && global.Namespace == key.Namespace {
+			inherit(s.Repositories, global)
+		}
+	}
+	// Files have no status, so they cannot show that a run has finished.
+	if owner, owned := s.GitAuthOwner(run); owned && byPaC {
+		run.RerunOf = owner.UID
+		r.add(finding.OK, "", fmt.Sprintf("Its git-auth Secret belongs to the run %s, which is taken to be a finished "+
+			"run of the same Repository.", message.Quote(owner.Name)), "")
+	}
 	if catalog.policy.HasGlob() {
 		r.add(finding.OK, "", "The policy lists objects by glob. The hub may have more that match than are shown here.", "")
 	}
 	seen := func(id object.ID) bool { return catalog.find(id) != nil }
 	return s, knowledge{wholePolicy: f.repo != nil || !byPaC && hasNamespace, seen: seen}
+}
+
+// inherit gives Repositories the credentials of Pipelines-as-Code's global one.
+func inherit(repos []*plan.Repository, global *pacv1alpha1.Repository) {
+	from := plan.RepositoryOf(global)
+	for i, repo := range repos {
+		repos[i] = repo.Inheriting(from)
+	}
 }
 
 // fileCatalog has what the files give for one namespace, and whatever else is asked of it.

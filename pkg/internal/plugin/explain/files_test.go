@@ -116,6 +116,12 @@ func TestFiles(t *testing.T) {
 		"listed by glob": {text: pacRun("", oneTask) + repository("app", "syncer.tekton.dev/secrets: 'ci-*'", "") +
 			document("v1", "Secret", "name: ci-a", "") + document("v1", "Secret", "name: ci-b, namespace: team", "") + document("v1", "Secret", "name: ci-c, namespace: x", ""),
 			secrets: []string{"ci-a Deliver", "ci-b Deliver", gitAuth}, result: finding.OK},
+		"a rerun": {text: pacRun("pipelinesascode.tekton.dev/git-auth-secret: pac-gitauth-a", oneTask) + open +
+			document("v1", "Secret", "name: pac-gitauth-a, ownerReferences: [{kind: PipelineRun, name: first, uid: '1'}]", ""),
+			secrets: []string{"pac-gitauth-a Deliver"}, result: finding.OK, says: `belongs to the run "first"`},
+		"inherited from the global Repository": {text: mounting("push-a") + open + document("pipelinesascode.tekton.dev/v1alpha1", "Repository",
+			"name: pipelines-as-code, namespace: pipelines-as-code", "spec: {params: [{name: p, secret_ref: {name: push-a}}]}"), options: FileOptions{Repository: "app"},
+			secrets: []string{gitAuth, "push-a Refuse"}, result: finding.Problem, says: "NeverDelivered"},
 		"without PaC it is": {text: document("tekton.dev/v1", "PipelineRun", "name: r", "spec: {pipelineRef: {name: p}}") + pipeline, result: finding.OK,
 			says: `never copied: Pipeline "p", Task "sign"`},
 	} {

@@ -35,7 +35,7 @@ func (l *liveRun) unread(err error, action, effect string) bool {
 	return true
 }
 
-// snapshot is the controller's, as far as the user may read it.
+// snapshot is the controller's, as far as the user may read it. It also finds out whether the run is a rerun.
 func (l *liveRun) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, knowledge) {
 	const effect = "what it permits or forbids is not known"
 	sources := &liveCatalog{ctx: ctx, liveRun: l, gitAuth: run.GitAuth, read: plan.Sources{}}
@@ -73,6 +73,22 @@ func (l *liveRun) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, k
 	}
 	if slices.ContainsFunc(s.Repositories, func(r *plan.Repository) bool { return r.Name == run.Repository }) {
 		l.out.Repository = run.Repository
+	}
+
+	for _, key := range s.Settings.GlobalRepositories {
+		// Few may read it, and it only keeps back credentials that no run should name.
+		global, err := l.PaC.PipelinesascodeV1alpha1().Repositories(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		if err == nil {
+			inherit(s.Repositories, global)
+		}
+	}
+	if owner, owned := s.GitAuthOwner(run); owned {
+		earlier, err := l.Tekton.TektonV1().PipelineRuns(run.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err == nil && earlier.UID == owner.UID && run.Reruns(earlier) {
+			run.RerunOf = owner.UID
+		} else if !apierrors.IsNotFound(err) {
+			l.unread(err, "get the run that owns its git-auth Secret", "it is not known whether this is a rerun")
+		}
 	}
 
 	if run.Namespace == l.KueueNamespace {
