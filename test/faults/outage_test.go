@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -123,9 +124,10 @@ func TestWriteWhoseAnswerIsLostIsMadeOnce(t *testing.T) {
 	s := w.addSpoke()
 	w.start()
 	w.Eventually(s.available)
-	// Nor does the watch tell of it, at first.
-	s.LoseAnswers(secretWrites)
-	endLag := s.Hang(proxy.Watches.And(proxy.Resource("secrets")))
+	// Nor does the cache learn of it, at first. The lag begins with the write, which a stale cache would hold back.
+	var written atomic.Bool
+	s.LoseAnswers(secretWrites.And(func(proxy.Request) bool { written.Store(true); return true }))
+	endLag := s.Hang(proxy.Verb("list", "watch").And(proxy.Resource("secrets")).And(func(proxy.Request) bool { return written.Load() }))
 	run := w.sendGated(s)
 	w.Eventually(w.delivered(s, run))
 	made, err := run.SecretOn(w.Context(), s.cluster)
