@@ -83,7 +83,11 @@ func TestEveryMetricThatWeNameExists(t *testing.T) {
 			if strings.HasSuffix(name, "_seconds") && !strings.HasSuffix(name, "_timestamp_seconds") {
 				name += "_bucket"
 			}
-			n.Eventually(hasSample(name, `spoke="`+east.Name+`"`))
+			label := `spoke="` + east.Name + `"`
+			if name == "syncer_queue_wait_seconds_bucket" {
+				label = `queue="` // It is summed over the spokes.
+			}
+			n.Eventually(hasSample(name, label))
 		}
 	}
 	n.Now(sampleIs(1, "syncer_spoke_reachable", `spoke="`+east.Name+`"`), hasSample("syncer_deliveries_total", `reason="Delivered"`))
