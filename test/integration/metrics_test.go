@@ -70,7 +70,11 @@ func TestEveryMetricThatWeNameExists(t *testing.T) {
 	n.Must(run.CreateTwin(n.Context(), east), run.Place(n.Context(), east.Name))
 	n.gate(run, east)
 	n.Eventually(passed(run, east))
-	n.DeleteSecret(east, run.Secret.Name)
+	// The first copy is the Workload's. To make one for the twin is no repair, but to make that again is.
+	for range 2 {
+		n.DeleteSecret(east, run.Secret.Name)
+		n.Eventually(n.ownedBy(east, run.Secret.Name, run.Name))
+	}
 
 	for _, file := range []string{"config/monitoring/alerts.yaml", "config/monitoring/dashboard.json", "docs/monitoring.md"} {
 		text, err := os.ReadFile(filepath.Join(clusters.Root, file))
