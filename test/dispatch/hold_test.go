@@ -180,10 +180,11 @@ func (n tenant) endsUnserved(run *rig.Run, reason syncer.Reason, words ...string
 		workloads = append(workloads, record[*kueue.Workload](n, spoke.Kueue.KueueV1beta2().Workloads(n.Namespace)))
 		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.Namespace)))
 	}
-	// A task that did start would otherwise end at once, and might beat the cancel.
-	run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
 	n.Must(run.SetQueue(rig.HeldQueue).Create(n.Context()))
-	n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled, tektonv1.PipelineRunReason(reason))
+	ended := n.awaitEnd(run, tektonv1.PipelineRunReason(reason))
+	if cause := ended.Status.Conditions[0].Message; !rig.HasAll(cause, words...) || ended.IsPending() {
+		n.Errorf("the run is %q, and its condition says %q", ended.Spec.Status, cause)
+	}
 	n.Eventually(run.Told(reason, words...))
 
 	atRest := func(ctx context.Context) error {
@@ -199,7 +200,7 @@ func (n tenant) endsUnserved(run *rig.Run, reason syncer.Reason, words ...string
 			dispatches += len(twins[i].versions(watch.Added))
 			err = errors.Join(err, spoke.Holds(n.Namespace)(ctx))
 		}
-		if dispatches > 1 {
+		if dispatches > 0 {
 			return fmt.Errorf("%d twins were created", dispatches)
 		}
 		return err

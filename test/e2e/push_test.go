@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/test/fixture"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
 func TestPreStep(t *testing.T) {
@@ -79,6 +82,26 @@ func TestSecondSecretPermitted(t *testing.T) {
 	p.wantGreen(p.pushAskingForSecondSecret(), secondSecret)
 }
 
+func TestRefusedHeldRunShowsItsCauseOnThePullRequest(t *testing.T) {
+	parallel(t)
+	p := newProject(t, "held-refused", nil)
+	p.useHold()
+	p.createSecret(secondSecret, map[string]string{"password": rand.Text()})
+
+	commit := p.openPullRequest(map[string]string{
+		".tekton/pull-request.yaml": edited(t, pullRequestExample, func(run *tektonv1.PipelineRun) {
+			run.Annotations[syncer.AnnotationSecrets] = secondSecret
+		}),
+		clonePipeline: shipped(t, clonePipeline),
+	})
+
+	p.wantVerdict(commit, forgejo.StatusFailure)
+	p.wantComment(secondSecret, syncer.AnnotationAllowSecrets)
+	if twins := p.spoke.twins.all(); len(twins) > 0 {
+		t.Errorf("the spoke got the twin %s", twins[0].Name)
+	}
+}
+
 func TestSecondSecretRefused(t *testing.T) {
 	parallel(t)
 	p := newProject(t, "refused", nil)
@@ -126,13 +149,36 @@ func TestRemotePipelineByURL(t *testing.T) {
 	})
 }
 
-// wantPullRequestCloned opens a pull request whose run uses clonePipeline.
-func (p *project) wantPullRequestCloned(files map[string]string) {
+// openPullRequest opens the project's first, and returns its commit.
+func (p *project) openPullRequest(files map[string]string) string {
 	p.t.Helper()
 	commit := p.push("change", files)
 	p.awaitBranch("change")
 	_, _, err := world.gitea.CreatePullRequest(giteaUser, p.name, forgejo.CreatePullRequestOption{Head: "change", Base: "main", Title: "Add a pipeline"})
 	fixture.Must(p.t, err)
+	return commit
+}
+
+// wantComment waits for a comment on the first pull request that has all the words.
+func (p *project) wantComment(words ...string) {
+	p.t.Helper()
+	p.eventually(func(context.Context) error {
+		comments, _, err := world.gitea.ListIssueComments(giteaUser, p.name, 1, forgejo.ListIssueCommentOptions{})
+		var bodies []string
+		for _, comment := range comments {
+			if rig.HasAll(comment.Body, words...) {
+				return nil
+			}
+			bodies = append(bodies, comment.Body)
+		}
+		return errors.Join(err, fmt.Errorf("the pull request has no comment with %q, only %q", words, bodies))
+	})
+}
+
+// wantPullRequestCloned opens a pull request whose run uses clonePipeline.
+func (p *project) wantPullRequestCloned(files map[string]string) {
+	p.t.Helper()
+	commit := p.openPullRequest(files)
 
 	run, _ := p.wantGreen(commit)
 

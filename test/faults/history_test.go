@@ -31,6 +31,8 @@ type history struct {
 	needs map[string][]string
 	// placed is when the hub first named a spoke for a run.
 	placed map[at]int
+	// held are the Workloads, by name, that may own copies on a spoke as soon as it is a candidate.
+	held map[string]bool
 	// born is when each twin was made.
 	born map[types.UID]int
 	// secrets are all the versions of a name on a spoke.
@@ -58,7 +60,7 @@ type pass struct {
 
 func (w *world) recordHistory(spokes []*spoke) *history {
 	h := &history{
-		needs: map[string][]string{}, placed: map[at]int{}, born: map[types.UID]int{},
+		needs: map[string][]string{}, held: map[string]bool{}, placed: map[at]int{}, born: map[types.UID]int{},
 		secrets: map[at][]secretVersion{}, foreign: map[at]bool{}, passes: map[types.UID]pass{},
 	}
 	// The namespace is new, so nothing in it is older than this.
@@ -96,6 +98,11 @@ func (h *history) record(spoke string, event watch.Event) {
 		if o.Status.ClusterName != nil && h.placed[at{*o.Status.ClusterName, o.OwnerReferences[0].Name}] == 0 {
 			h.placed[at{*o.Status.ClusterName, o.OwnerReferences[0].Name}] = revision
 		}
+		for _, candidate := range o.Status.NominatedClusterNames {
+			if key := (at{candidate, o.Name}); h.held[o.Name] && h.placed[key] == 0 {
+				h.placed[key] = revision
+			}
+		}
 	case *tektonv1.PipelineRun:
 		if event.Type == watch.Added {
 			h.born[o.UID] = revision
@@ -117,6 +124,12 @@ func (h *history) setNeeds(run string, secrets []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.needs[run] = secrets
+}
+
+func (h *history) setHeld(workload string, secrets []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.needs[workload], h.held[workload] = secrets, true
 }
 
 // The rules that hold at every moment.

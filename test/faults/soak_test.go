@@ -31,7 +31,10 @@ type soak struct {
 	replicas []*replica
 	step     int
 	// endings are the ends of the faults in force, in the order of their beginnings.
-	endings []ending
+	endings  []ending
+	unplaced []unplacedRun
+	// lingering have twins that a finalizer keeps.
+	lingering []*liveRun
 }
 
 type ending struct {
@@ -46,6 +49,7 @@ func TestSoak(t *testing.T) {
 	w := newWorld(t)
 	// Short leases let a successor work on what a crash left, and are sometimes lost to a fault.
 	w.configure(leaderelection.ConfigMapName(), map[string]string{"lease-duration": "4s", "renew-deadline": "3s", "retry-period": "500ms", "buckets": "2"})
+	w.useHold(soakHoldTimeout)
 	s := &soak{fleet: w.newFleet(), random: rand.New(rand.NewPCG(uint64(seed), 0)), replicas: []*replica{w.start(), w.start()}} //nolint:gosec // Any seed will do.
 	w.Eventually(s.spokes[0].available, s.spokes[1].available)
 
@@ -99,9 +103,15 @@ func (s *soak) settle() {
 		s.recallStray(run)
 	}
 	start := time.Now()
-	// Mending an edited copy is rate-limited, so this has no stated time.
+	s.Eventually(s.noneWaitsInSilence)
+	s.dropUnplaced(len(s.unplaced))
+	// Repairing an edited copy is rate-limited, so this has no stated time.
 	s.Eventually(s.settled)
 	s.Eventually(s.history.check)
+	for _, run := range s.lingering {
+		s.setFinalizer(run.Run, run.on, false)
+	}
+	s.lingering = nil
 	versions, passes := s.history.size()
 	s.Logf("Step %d: settled with %d live runs in %s; judged %d versions of Secrets and %d passes so far",
 		s.step, len(s.live), time.Since(start).Round(100*time.Millisecond), versions, passes)
@@ -120,7 +130,9 @@ func TestSoakChecksCanFail(t *testing.T) {
 		made.OwnerReferences = []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: twin.Name, UID: twin.UID}}
 		w.CreateSecret(target.cluster, made)
 	}
-	both := func(ctx context.Context) error { return errors.Join(s.settled(ctx), s.history.check(ctx)) }
+	both := func(ctx context.Context) error {
+		return errors.Join(s.settled(ctx), s.history.check(ctx), s.noneWaitsInSilence(ctx))
+	}
 	w.Must(both(w.Context()))
 	for _, test := range []struct {
 		want  error
@@ -145,6 +157,7 @@ func TestSoakChecksCanFail(t *testing.T) {
 		{errWrongSpoke, func() { s.forgeTwin(run); copyTo(there, run.Secret.Name) }},
 		{errOwnerless, func() { w.CreateSecret(there.cluster, copyFrom(clusters.Hub.Name, "shared-a")) }},
 		{errForeign, func() { s.setValue(here.cluster, seededSecret) }},
+		{errSilent, s.holdRun},
 		{errLinks, func() { s.newLiveRun(nil, usingAccount).on = here }},
 	} {
 		if err := both(w.Context()); errors.Is(err, test.want) {

@@ -32,6 +32,9 @@ var runSteps = []step{
 	{"start a pre-step", 1500, onRun((*soak).startPreStep)},
 	{"supply git-auth", 1000, onRun((*soak).supplyGitAuth)},
 	{"move a run", 600, onRun((*soak).moveRun)},
+	{"hold a run", 250, (*soak).holdRun},
+	{"lose a run's spoke", 100, onRun((*soak).loseSpoke)},
+	{"end a run under a finalizer", 150, onRun((*soak).finishUnderFinalizer)},
 	{"forge a twin", 200, onRun((*soak).forgeTwin)},
 	{"recall a stray twin", 1000, onRun((*soak).recallStray)},
 	{"edit a source", 900, func(s *soak) { s.setValue(clusters.Hub, pick(s, append(sharedSecrets, pullSecret)...)) }},
@@ -45,6 +48,10 @@ var runSteps = []step{
 var faultSteps = []step{
 	{"slow a path", 80, onPath(func(p *proxy.Proxy) func() {
 		p.Delay(100 * time.Millisecond)
+		return func() { p.Delay(0) }
+	})},
+	{"slow a path down to a crawl", 20, onPath(func(p *proxy.Proxy) func() {
+		p.Delay(time.Second)
 		return func() { p.Delay(0) }
 	})},
 	{"hang a path", 60, onPath(func(p *proxy.Proxy) func() { return p.Hang(proxy.All) })},

@@ -89,7 +89,18 @@ func (w *world) newSpoke() *spoke {
 }
 
 func (w *world) newSpokeProxy(c *rig.Cluster) *proxy.Proxy {
-	return w.newProxy(c, "pipelineruns", "customruns", "workloads", "secrets", "configmaps", "serviceaccounts")
+	p := w.newProxy(c, "pipelineruns", "customruns", "workloads", "secrets", "configmaps", "serviceaccounts")
+	w.showOnlyOurs(p, "admissionchecks")
+	return p
+}
+
+// showOnlyOurs hides the cluster-scoped objects of a resource that lack the world's label.
+func (w *world) showOnlyOurs(p *proxy.Proxy, resource string) {
+	p.Rewrite(listsAll.And(proxy.Resource(resource)), func(u *url.URL) {
+		query := u.Query()
+		query.Set("labelSelector", "world="+w.Namespace)
+		u.RawQuery = query.Encode()
+	})
 }
 
 // isSent passes once the spoke has been sent such a request.
@@ -151,11 +162,7 @@ func (w *world) start() *replica {
 
 func (w *world) newHubProxy() *proxy.Proxy {
 	p := w.newProxy(clusters.Hub, "pipelineruns", "customruns", "workloads")
-	p.Rewrite(listsAll.And(proxy.Resource("multikueueclusters")), func(u *url.URL) {
-		query := u.Query()
-		query.Set("labelSelector", "world="+w.Namespace)
-		u.RawQuery = query.Encode()
-	})
+	w.showOnlyOurs(p, "multikueueclusters")
 	return p
 }
 

@@ -19,6 +19,7 @@ const (
 	ReasonTwinMissing        Reason = "TwinMissing"
 	ReasonNotPlaced          Reason = "NotPlaced"
 	ReasonPipelineUnresolved Reason = "PipelineUnresolved"
+	ReasonEvicted            Reason = "Evicted"
 	ReasonHubUnreadable      Reason = "HubUnreadable"
 	ReasonSettingsInvalid    Reason = "SettingsInvalid"
 )
@@ -53,6 +54,7 @@ const (
 	ReasonInvalidRequest    Reason = "InvalidRequest"
 	ReasonLimitExceeded     Reason = "LimitExceeded"
 	ReasonHoldTimedOut      Reason = "HoldTimedOut"
+	ReasonSpokeLost         Reason = "SpokeLost"
 	ReasonRunEnded          Reason = "RunEnded"
 )
 
@@ -66,6 +68,7 @@ const (
 	ReasonReportOnly        Reason = "ReportOnly"
 	ReasonExpiring          Reason = "Expiring"
 	ReasonExpired           Reason = "Expired"
+	ReasonResolved          Reason = "Resolved"
 	ReasonHealthy           Reason = "Healthy"
 	ReasonSettingsApplied   Reason = "SettingsApplied"
 )

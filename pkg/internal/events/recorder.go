@@ -50,12 +50,20 @@ func NewRecorder(client corev1client.EventsGetter, spoke string) *Recorder {
 	return &Recorder{client: client, spoke: spoke, queue: queue.New[pending]("events", spoke)}
 }
 
-// Record queues events. An event's name follows from its content, its count and the occasion,
-// so the hub refuses one that a restart or a new leader would repeat.
-func (r *Recorder) Record(occasion string, fresh ...Occurrence) {
+// Record queues events. An event's name follows from its content, its count, the spoke and the
+// occasion, so the hub refuses one that a restart or a new leader would repeat.
+func (r *Recorder) Record(occasion string, fresh ...Occurrence) { r.record(r.spoke, occasion, fresh) }
+
+// RecordCommon is Record for what the leader of any spoke may find.
+func (r *Recorder) RecordCommon(fresh ...Occurrence) { r.record("", "", fresh) }
+
+func (r *Recorder) record(spoke, occasion string, fresh []Occurrence) {
 	for _, e := range fresh {
 		digest := fnv.New64a()
-		_, _ = fmt.Fprintln(digest, e.About.UID, e.Reason, e.String(), strings.TrimSpace(fmt.Sprintln(r.spoke, e.Count, occasion)))
+		_, _ = fmt.Fprintln(digest, e.About.UID, e.Reason, e.String(), strings.TrimSpace(fmt.Sprintln(spoke, e.Count, occasion)))
+		if e.Alternate {
+			_, _ = fmt.Fprint(digest, "again")
+		}
 		r.queue.Add(pending{e.Event, util.GenerateEventName(e.About.Name, int64(digest.Sum64()>>1)), time.Now()})
 	}
 }

@@ -3,104 +3,169 @@ package events
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
 
-// maxHistory bounds the different events of one Tracker.
-const maxHistory = 256
+const (
+	// A subject gets a burst of events with one reason, and then one in each period. Other reasons have budgets of
+	// their own, and so have grave events, so no flood hides them.
+	burst  = 16
+	period = time.Minute
+	// renewal is how often a standing warning is recorded again. The hub keeps an event for an hour. Two
+	// names take turns, so each has expired before it is used again, and a restart repeats neither.
+	renewal = 31 * time.Minute
+	// maxHistory bounds what is remembered of events that no longer hold.
+	maxHistory = 256
+)
 
 // Event is something that holds for an object on the hub.
 type Event struct {
-	About   corev1.ObjectReference
-	Warning bool
+	About corev1.ObjectReference
 	message.Message
+	Warning bool
+	// Fault marks a warning whose end is worth an event too.
+	Fault bool
+	// Grave marks what stops a run, or concerns its git-auth.
+	Grave bool
 	// Patience is how long it has to last to be worth recording. Some states usually pass by themselves.
 	Patience time.Duration
 }
 
-// Occurrence is an Event that is to be recorded, and how often it has been before.
+// Occurrence is an Event that is to be recorded, and how often it has come about before.
 type Occurrence struct {
 	Event
 	Count int
+	// Alternate is true for every other renewal of a standing warning.
+	Alternate bool
 }
 
 // Tracker remembers what has been recorded of one subject, so that only a change is an event.
 // The zero value is ready.
 type Tracker struct {
 	events map[Event]*record
+	// spent is when each budget will be whole again.
+	spent map[budget]time.Time
+}
+
+type budget struct {
+	reason syncer.Reason
+	grave  bool
 }
 
 type record struct {
-	// since is when the event began to hold, or zero if it does not.
-	since time.Time
-	// recorded is true if it has been recorded since then.
-	recorded bool
-	count    int
+	// since is when the event began to hold, and recorded when it was last recorded since then. Either may be zero.
+	since, recorded time.Time
+	// count is how often it has ended after being recorded.
+	count     int
+	alternate bool
 }
 
-// Update takes the events that hold now. It gives those to record, and how long until one that it keeps back is
-// due, or zero. If complete is false, what was recorded before may still hold though it is not among them.
+// Update takes the events that hold now. It gives those to record, and how long until it should be called
+// again, or zero. If complete is false, what was recorded before may still hold though it is not among them.
 func (t *Tracker) Update(current []Event, complete bool, now time.Time) (fresh []Occurrence, due time.Duration) {
 	if t.events == nil {
-		t.events = map[Event]*record{}
+		t.events, t.spent = map[Event]*record{}, map[budget]time.Time{}
 	}
 	for _, event := range current {
+		if t.events[event] == nil {
+			t.events[event] = &record{}
+		}
 		r := t.events[event]
-		if r == nil && len(t.events) >= maxHistory {
+		r.since = cmp.Or(r.since, now)
+		if !r.recorded.IsZero() && !event.Warning {
 			continue
 		}
-		if r == nil {
-			r = &record{}
-			t.events[event] = r
+		left := t.wait(event, r, now)
+		if left <= 0 {
+			r.alternate = !r.recorded.IsZero() && !r.alternate
+			r.recorded, fresh = now, append(fresh, Occurrence{event, r.count, r.alternate})
 		}
-		if r.since.IsZero() {
-			r.since = now
+		if left <= 0 && event.Warning {
+			left = renewal
 		}
-		switch left := event.Patience - now.Sub(r.since); {
-		case r.recorded:
-		case left > 0:
-			due, complete = min(cmp.Or(due, left), left), false
-		default:
-			fresh = append(fresh, Occurrence{event, r.count})
-			r.recorded, r.count = true, r.count+1
+		if left > 0 {
+			due = min(cmp.Or(due, left), left)
 		}
+		// Until it has lasted, it may be the old state's last flicker.
+		complete = complete && (!r.recorded.IsZero() || now.Sub(r.since) >= event.Patience)
 	}
+	return append(fresh, t.end(current, complete, now)...), due
+}
+
+// wait gives the time until the event is due. If that has come, it spends from the event's budget.
+func (t *Tracker) wait(event Event, r *record, now time.Time) time.Duration {
+	if !r.recorded.IsZero() {
+		return renewal - now.Sub(r.recorded)
+	}
+	key := budget{event.Reason, event.Grave}
+	debt := max(t.spent[key].Sub(now), 0) + period
+	left := max(event.Patience-now.Sub(r.since), debt-burst*period)
+	if left <= 0 {
+		t.spent[key] = now.Add(debt)
+	}
+	return left
+}
+
+// end forgets the events that no longer hold, and gives one event for each kind of fault that is over.
+func (t *Tracker) end(current []Event, complete bool, now time.Time) (resolved []Occurrence) {
 	for event, r := range t.events {
-		mayHold := !complete && (r.recorded || len(current) == 0)
-		if mayHold || slices.Contains(current, event) {
+		mayHold := !complete && (!r.recorded.IsZero() || len(current) == 0)
+		if mayHold && len(t.events) <= maxHistory || slices.Contains(current, event) {
 			continue
 		}
-		if *r = (record{count: r.count}); r.count == 0 {
+		alike := func(other Event) bool { return other.Reason == event.Reason && other.About == event.About }
+		over := Event{About: event.About, Message: message.New(syncer.ReasonResolved, "The warning %s no longer holds.", event.Reason)}
+		told := slices.ContainsFunc(resolved, func(o Occurrence) bool { return o.Event == over })
+		wasFault := complete && event.Fault && !r.recorded.IsZero()
+		if wasFault && !told && !slices.ContainsFunc(current, alike) && t.wait(over, &record{since: now}, now) <= 0 {
+			// No restart can repeat this, so the time may tell it from the last.
+			resolved = append(resolved, Occurrence{Event: over, Count: int(now.UnixMilli())})
+		}
+		if !r.recorded.IsZero() {
+			r.count++
+		}
+		if *r = (record{count: r.count}); r.count == 0 || len(t.events) > maxHistory {
 			delete(t.events, event)
 		}
 	}
-	return fresh, due
+	return resolved
 }
 
-// Trackers holds a Tracker for each subject that has events now. Goroutines may share it. The zero value is ready.
+// Trackers holds a Tracker for each subject that has had events within their life on the hub.
+// Goroutines may share it. The zero value is ready.
 type Trackers[K comparable] struct {
 	mu       sync.Mutex
-	trackers map[K]*Tracker
+	trackers map[K]*datedTracker
+	swept    time.Time
+}
+
+type datedTracker struct {
+	Tracker
+	lastEvent time.Time
 }
 
 // Update is Tracker.Update.
 func (t *Trackers[K]) Update(subject K, current []Event, complete bool, now time.Time) ([]Occurrence, time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	tracker := cmp.Or(t.trackers[subject], &Tracker{})
-	switch {
-	case len(current) == 0 && complete:
-		delete(t.trackers, subject)
-	case len(current) > 0 && t.trackers == nil:
-		t.trackers = map[K]*Tracker{subject: tracker}
-	case len(current) > 0:
-		t.trackers[subject] = tracker
+	if now.Sub(t.swept) >= period {
+		maps.DeleteFunc(t.trackers, func(_ K, old *datedTracker) bool { return now.Sub(old.lastEvent) > eventLife })
+		t.swept = now
+	}
+	tracker := cmp.Or(t.trackers[subject], &datedTracker{})
+	if t.trackers == nil {
+		t.trackers = map[K]*datedTracker{}
+	}
+	if len(current) > 0 {
+		t.trackers[subject], tracker.lastEvent = tracker, now
 	}
 	return tracker.Update(current, complete, now)
 }

@@ -2,28 +2,72 @@ package hub
 
 import (
 	"context"
-	"time"
+	"errors"
+	"fmt"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 )
 
-// End fails a hub run. Kueue owns that run, so this is only for one that no spoke
-// may be given, and which therefore nothing else can end.
-func (h *Client) End(ctx context.Context, run *plan.Run, why message.Message, now time.Time) error {
+// ErrMayNotEnd is the error of a hub role that lacks a right which End needs.
+var ErrMayNotEnd = errors.New("the hub's role does not permit ending a run")
+
+// End fails a hub run, with the cause in its condition. Kueue owns that run, so this is only for one that is held
+// and cannot start. Its other errors are as from ClassifyError.
+//
+// Tekton rejects a start time on a pending run, and Pipelines-as-Code never reports one. So the run is first stopped,
+// as tekton-kueue would do to a run that is neither pending nor admitted. Cancelled would be reported at once,
+// without the cause. With keepPending the spec is left alone, which takes no right on it.
+func (h *Client) End(ctx context.Context, run *plan.Run, why message.Message, keepPending bool) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	runs := h.Tekton.TektonV1().PipelineRuns(run.Namespace)
-	pr, err := runs.Get(ctx, run.Name, metav1.GetOptions{})
-	if err != nil || pr.UID != run.UID || pr.IsDone() {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		pr, err := runs.Get(ctx, run.Name, metav1.GetOptions{})
+		if err != nil || pr.UID != run.UID || pr.IsDone() {
+			return err
+		}
+		if pr.IsPending() && !keepPending {
+			patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q}, "spec": {"status": %q}}`,
+				pr.ResourceVersion, pipelinev1.PipelineRunSpecStatusStoppedRunFinally)
+			if pr, err = runs.Patch(ctx, pr.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+				return err
+			}
+		}
+		if !pr.IsPending() && !pr.HasStarted() {
+			pr.Status.StartTime = new(metav1.Now())
+		}
+		pr.Status.MarkFailed(string(why.Reason), "%s", message.Shorten(why.String(), maxCondition))
+		_, err = runs.UpdateStatus(ctx, pr, metav1.UpdateOptions{})
 		return err
+	})
+	switch {
+	case err == nil, apierrors.IsNotFound(err):
+		return nil
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w: %w", ErrMayNotEnd, ClassifyError("end a held run", err))
+	default:
+		return ClassifyError("end a held run", err)
 	}
-	if pr.Status.StartTime == nil {
-		pr.Status.StartTime = &metav1.Time{Time: now}
+}
+
+const maxCondition = 4096
+
+// Unavailable reports whether the leader of a spoke, which may be another replica, says that it cannot serve it.
+func (h *Client) Unavailable(ctx context.Context, spoke string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	stored, err := h.Syncer.SyncerV1alpha1().Spokes().Get(ctx, spoke, metav1.GetOptions{})
+	if err != nil {
+		return false, ClassifyError("get Spoke "+message.Quote(spoke), err)
 	}
-	pr.Status.MarkFailed(string(why.Reason), "%s", why.String())
-	_, err = runs.UpdateStatus(ctx, pr, metav1.UpdateOptions{})
-	return err
+	return meta.IsStatusConditionFalse(stored.Status.Conditions, v1alpha1.ConditionAvailable), nil
 }

@@ -3,9 +3,11 @@ package hub
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -21,7 +23,11 @@ type Workload struct {
 	Run    string
 	RunUID types.UID
 	// Live is false once it is finished, evicted, deactivated or being deleted.
-	Live       bool
+	Live bool
+	// Evicted is true while it has been admitted and then evicted, and still has its quota. That lasts until the run ends.
+	Evicted bool
+	// Admitted is when it was, by the hub's clock, or zero.
+	Admitted   time.Time
 	Cluster    string
 	Candidates []string
 }
@@ -29,12 +35,16 @@ type Workload struct {
 // WorkloadOf reads a hub Workload.
 func WorkloadOf(wl *kueue.Workload) *Workload {
 	conditions := wl.Status.Conditions
+	is := func(condition string) bool { return meta.IsStatusConditionTrue(conditions, condition) }
 	w := &Workload{
 		Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID,
 		Cluster:    ptr.Deref(wl.Status.ClusterName, ""),
 		Candidates: wl.Status.NominatedClusterNames,
-		Live: wl.DeletionTimestamp == nil && ptr.Deref(wl.Spec.Active, true) &&
-			!meta.IsStatusConditionTrue(conditions, kueue.WorkloadFinished) && !meta.IsStatusConditionTrue(conditions, kueue.WorkloadEvicted),
+		Live:       wl.DeletionTimestamp == nil && ptr.Deref(wl.Spec.Active, true) && !is(kueue.WorkloadFinished) && !is(kueue.WorkloadEvicted),
+	}
+	if admitted := meta.FindStatusCondition(conditions, kueue.WorkloadAdmitted); admitted != nil && admitted.Status == metav1.ConditionTrue {
+		w.Admitted = admitted.LastTransitionTime.Time
+		w.Evicted = is(kueue.WorkloadEvicted) && is(kueue.WorkloadQuotaReserved) && !is(kueue.WorkloadFinished)
 	}
 	for _, owner := range wl.OwnerReferences {
 		if owner.Kind == pipeline.PipelineRunControllerName && strings.HasPrefix(owner.APIVersion, pipeline.GroupName+"/") {
@@ -62,4 +72,10 @@ func (w *Workload) PlacedOn(spoke string) bool { return w != nil && w.Live && w.
 // Nominates reports whether the spoke is among those that may yet get it.
 func (w *Workload) Nominates(spoke string) bool {
 	return w != nil && w.Live && w.Cluster == "" && slices.Contains(w.Candidates, spoke)
+}
+
+// LostAndOfferedTo reports whether Kueue has given up on the spoke that ran it, and offers it to this one.
+// It looks for candidates for an evicted Workload only once it can see no twin of it.
+func (w *Workload) LostAndOfferedTo(spoke string) bool {
+	return w != nil && w.Evicted && w.Cluster == "" && slices.Contains(w.Candidates, spoke)
 }

@@ -3,7 +3,6 @@ package spoke
 import (
 	"context"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -19,27 +18,28 @@ const maxCheckMessage = 4096
 
 // Hold is how our AdmissionChecks stand on one spoke Workload.
 type Hold struct {
+	// InUse is true if the spoke had a check of ours when it was last seen.
+	InUse bool
 	// Reserved is true while the Workload has quota. Of those, it is Waiting while
 	// one of our checks is pending, and Released once all are ready.
 	Reserved, Waiting, Released bool
 	// Refused is true if it was released only to be cancelled.
 	Refused bool
-	// Since and Text are those of the pending check.
-	Since time.Time
-	Text  string
+	// Text is the message of the pending check.
+	Text string
 }
 
 // HoldOn reads a Workload, which may be nil.
 func (s *Cache) HoldOn(w *Workload) Hold {
-	if w == nil || !w.Reserved {
-		return Hold{}
+	hold := Hold{InUse: s.Checks.Len() > 0, Reserved: w != nil && w.Reserved}
+	if !hold.Reserved {
+		return hold
 	}
-	hold := Hold{Reserved: true}
 	for _, state := range w.Checks {
 		switch {
 		case !s.answers(state):
 		case state.State == kueue.CheckStatePending:
-			hold.Waiting, hold.Since, hold.Text = true, state.LastTransitionTime.Time, state.Message
+			hold.Waiting, hold.Text = true, state.Message
 		case state.State == kueue.CheckStateReady:
 			hold.Released = true
 			hold.Refused = hold.Refused || strings.HasPrefix(state.Message, RefusedPrefix)

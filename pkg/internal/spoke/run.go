@@ -2,6 +2,7 @@ package spoke
 
 import (
 	"cmp"
+	"slices"
 
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,4 +85,10 @@ func (r Run) Resolve(run plan.Run) *plan.Run {
 		run.Resolved = cmp.Or(r.Twin.Resolved, run.Resolved)
 	}
 	return &run
+}
+
+// Lingering reports whether Kueue has deleted the run's finished twin, and a finalizer keeps that.
+func (r Run) Lingering() bool {
+	deleted := slices.ContainsFunc(r.Family, func(t *Twin) bool { return t.Deleting })
+	return deleted && !slices.ContainsFunc(r.Family, func(t *Twin) bool { return !t.Done })
 }

@@ -33,7 +33,8 @@ type Cache struct {
 	common, bindings lazyInformers
 	changes          informer.Broadcaster[hub.Change]
 
-	// Events tracks, by namespace, what holds for every spoke. Each spoke's worker finds the same, and only one should record it.
+	// Events tracks what holds for a namespace on one spoke, and for it on all. Each spoke's
+	// worker finds the latter, and only one should record it.
 	Events events.Trackers[string]
 }
 

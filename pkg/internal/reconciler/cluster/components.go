@@ -54,6 +54,7 @@ func (r *Reconciler) runHub(ctx context.Context) {
 	recorder := events.NewRecorder(r.hub.Kube.CoreV1(), "")
 	routine.All(ctx, recorder.Run, r.deleteSpentLeases,
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub) },
+		func(ctx context.Context) { pipelinerun.RunUnplaced(ctx, r.hub, recorder) },
 		func(ctx context.Context) { r.reportSettings(ctx, recorder) })
 }
 

@@ -1,9 +1,11 @@
 package hold
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -15,10 +17,23 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
+const (
+	// lostGrace lets Kueue requeue an evicted run that had not started, before we take it for lost.
+	lostGrace = 10 * time.Second
+	// inFlightGrace is how long past the timeout the hold waits for writes that are on their way.
+	inFlightGrace = time.Minute
+)
+
 // input is all that decides the answer to a held Workload.
 type input struct {
 	*runstatus.RunStatus
 	timeout time.Duration
+	// waited is the time since we could first act on the run here, by our own clock.
+	waited time.Duration
+	// stalled is true if the spoke itself is the obstacle, and is getting no further.
+	stalled bool
+	// leaseFailure is why the selection cannot be taken or renewed.
+	leaseFailure message.Message
 	// spokes are all that the hub has.
 	spokes []types.NamespacedName
 	// ourOrigin is true if the spoke's Workload bears this hub's MultiKueue origin.
@@ -29,83 +44,135 @@ type input struct {
 type answer struct {
 	// renew: the selection has to be ours, and young, before anything else is done.
 	renew bool
-	// state and text are for our pending checks, unless state is empty.
+	// end, unless it is zero, is the cause with which to end the run on the hub.
+	end message.Message
+	// state and text are for our pending checks, unless state is empty. With end, they are for a hub role that may not.
 	state kueue.CheckState
 	text  string
-	// endOnHub: fail the hub run with the warning.
-	endOnHub bool
-	warning  message.Message
+	// cancelTwin: the twin is there already, and has to be cancelled before it is released.
+	cancelTwin bool
+	warning    message.Message
 	// ended is the reason under which the wait is counted, if this ends it.
 	ended syncer.Reason
+	// timed is true while a deadline runs. after is the time until it.
+	timed bool
 	after time.Duration
 }
 
 func release(why string) answer { return answer{state: kueue.CheckStateReady, text: why} }
 
-// left is the time until the hold gives up.
-func (in input) left() time.Duration { return in.timeout - in.Now.Sub(in.Hold.Since) }
-
-func (in input) answer() answer {
-	switch {
-	case in.Selected && in.Hold.Released:
-		return answer{renew: true}
-	case in.Selected:
-		return in.selected()
-	case !in.Hold.Waiting, in.Stage == runstatus.SpokeUnknown:
-		return answer{}
-	case !in.OnSpoke.Workload.Dispatched && in.Plan == nil, in.Workload != nil && in.Workload.Run == "":
-		return release("This is not a PipelineRun that MultiKueue dispatched.")
-	case in.Stage == runstatus.NoRun && in.Workload == nil && in.ourOrigin:
-		return in.unmatched()
-	case in.Plan == nil:
-		return answer{}
-	case in.Placed && in.OnSpoke.Running() && in.Report.Hold().Signal == delivery.Go:
-		return release("The run is already on this spoke, with its copies.")
-	case !in.Workload.Nominates(in.Spoke):
-		return answer{}
-	case in.Plan.Barred != nil:
-		return in.barred()
-	case in.Cancelled():
-		return release("The run is cancelled, so it needs nothing.")
-	default:
-		return answer{}
-	}
-}
-
-// selected is for the spoke that gets the copies.
-func (in input) selected() answer {
-	state := in.Report.Hold()
-	inFlight := state.Reason == syncer.ReasonDelivering
-	if state.Signal == delivery.Wait && !inFlight && in.left() <= 0 {
-		gaveUp := state.Prefix("The hold gave up after %s (%s).", in.timeout, settings.KeyHoldTimeout)
-		state = delivery.Answer{Signal: delivery.Stop, Message: gaveUp.WithReason(syncer.ReasonHoldTimedOut)}
-	}
-	a := answer{renew: true, state: kueue.CheckStateReady, text: state.String(), ended: state.Reason}
-	switch state.Signal {
-	case delivery.Stop:
-		a.text, a.warning = spoke.RefusedPrefix+a.text, state.Prefix("The run is cancelled, because it cannot be served.")
-	case delivery.Wait:
-		// A spoke that is itself the obstacle lets its selection lapse, so that another candidate can try.
-		a = answer{renew: !stalled(in.Report) || len(in.Workload.Candidates) == 1}
-		if !inFlight {
-			a.state, a.text, a.after = kueue.CheckStatePending, state.String(), in.left()
-		}
+// refuse ends a run that cannot be served. No state of a check would: Kueue would dispatch the run again.
+func (in input) refuse(why message.Message) answer {
+	a := answer{state: kueue.CheckStateReady, text: spoke.RefusedPrefix + why.String(), ended: why.Reason}
+	a.warning = why.Prefix("The run is ended, because it cannot be served.")
+	// Kueue would write a twin's status over ours.
+	if a.cancelTwin = in.OnSpoke.Twin != nil; !a.cancelTwin && !in.Placed {
+		a.end = why.Prefix("The run could not start on spoke %q.", in.Spoke)
 	}
 	return a
 }
 
-func stalled(report delivery.Report) bool {
-	return slices.ContainsFunc(report.Outcomes, func(o delivery.Outcome) bool {
-		return o.State == delivery.Pending || o.BlocksHold && (o.State == delivery.Failed || o.State == delivery.Conflict)
-	})
+// waitUntil keeps the check pending, and gives its cause, for as long as the limit allows.
+func (in input) waitUntil(limit time.Duration, why message.Message) answer {
+	if in.waited >= limit {
+		return in.refuse(in.gaveUp(why))
+	}
+	return answer{state: kueue.CheckStatePending, text: why.String(), timed: true, after: limit - in.waited}
 }
 
-// unmatched is for a Workload that has our origin, but that the hub does not know.
-func (in input) unmatched() answer {
-	if in.left() > 0 {
-		return answer{after: in.left()}
+func (in input) gaveUp(why message.Message) message.Message {
+	return why.Prefix("The hold gave up after %s (%s).", in.timeout, settings.KeyHoldTimeout).WithReason(syncer.ReasonHoldTimedOut)
+}
+
+// answer covers every state of the two Workloads. docs/hold.md has it as a table.
+func (in input) answer() answer {
+	w := in.Workload
+	switch {
+	case in.Selected && in.Hold.Released:
+		return answer{renew: true}
+	case !in.Hold.Waiting:
+		return answer{}
+	case !in.OnSpoke.Workload.Dispatched && in.Plan == nil, w != nil && w.Run == "":
+		return release("This is not a PipelineRun that MultiKueue dispatched.")
+	case in.Stage == runstatus.HubUnknown, w == nil && !in.ourOrigin:
+		return answer{}
+	case in.Run != nil && w.LostAndOfferedTo(in.Spoke) && in.OnSpoke.Twin == nil:
+		return in.lost()
+	case in.Run == nil || !in.Placed && !w.Nominates(in.Spoke):
+		return in.unwanted()
+	case in.Plan.Barred != nil && !in.Placed:
+		return in.barred()
+	case !in.leaseFailure.IsZero():
+		a := in.waitUntil(in.timeout, in.leaseFailure)
+		a.warning = cmp.Or(a.warning, in.leaseFailure)
+		return a
+	case in.Cancelled() && (in.Selected || in.Placed):
+		return in.cancelled()
+	case in.Stage == runstatus.Active:
+		return in.active()
+	default:
+		// Another candidate has the selection, and with it the deadline.
+		return answer{}
 	}
-	return answer{state: kueue.CheckStateRejected, text: "The hub has no such Workload for this spoke."}
+}
+
+// active is for the spoke that gets the copies.
+func (in input) active() (a answer) {
+	switch state := in.Report.Hold(); {
+	case state.Signal == delivery.Go:
+		a = release(state.String())
+		a.ended = state.Reason
+	case state.Signal == delivery.Stop:
+		a = in.refuse(state.Message)
+	case state.Reason != syncer.ReasonDelivering:
+		a = in.waitUntil(in.timeout, state.Message)
+	default:
+		// That copies are on their way is not worth a write.
+		if a = in.waitUntil(in.timeout+inFlightGrace, state.Message); a.timed {
+			a.state = ""
+		}
+	}
+	// A stalled spoke lets its selection lapse, so that another candidate can try.
+	givesWay := a.timed && in.stalled && len(in.Workload.Candidates) > 1
+	a.renew = in.Selected && !givesWay
+	return a
+}
+
+func (in input) cancelled() answer {
+	a := release("The run is cancelled, so it needs nothing.")
+	if a.renew = in.Selected; !in.Placed && in.OnSpoke.Twin == nil {
+		a.end = message.New(reasonCancelled, "The run was cancelled before it started.")
+	}
+	return a
+}
+
+// reasonCancelled is Tekton's own, by which Pipelines-as-Code tells a cancel from a failure.
+const reasonCancelled = syncer.Reason(pipelinev1.PipelineRunReasonCancelled)
+
+// lost is for a run whose spoke Kueue has given up on. Kueue has stopped the run, yet offers it to other spokes.
+func (in input) lost() answer {
+	why := message.New(syncer.ReasonSpokeLost, "Kueue has lost the spoke that was running it, and a run cannot move.").
+		WithFix("Start it again.")
+	if in.Cancelled() {
+		return answer{end: why.Prefix("The run was cancelled.").WithReason(reasonCancelled)}
+	}
+	if limit := min(lostGrace, in.timeout); in.waited < limit {
+		return answer{timed: true, after: limit - in.waited}
+	}
+	return answer{end: why, warning: why.Prefix("The run is ended."), ended: why.Reason}
+}
+
+// unwanted is for a Workload that the hub does not offer to this spoke. Kueue deletes those, unless the spoke has left
+// its MultiKueueConfig or the hub has forgotten it. To reject it frees the spoke's quota.
+func (in input) unwanted() answer {
+	switch {
+	case in.OnSpoke.Running():
+		return answer{}
+	case in.waited < in.timeout:
+		return answer{timed: true, after: in.timeout - in.waited}
+	default:
+		return answer{state: kueue.CheckStateRejected, text: "The hub has no such Workload for this spoke."}
+	}
 }
 
 // barred is for a spoke outside `clusters`, which is never released. If no other
@@ -116,9 +183,17 @@ func (in input) barred() answer {
 		return !barred
 	}
 	anySpoke := slices.ContainsFunc(in.spokes, func(key types.NamespacedName) bool { return permitted(key.Name) })
-	if slices.ContainsFunc(in.Workload.Candidates, permitted) || anySpoke && in.left() > 0 {
-		warning := in.Plan.Barred.Prefix("The run is held back here:")
-		return answer{state: kueue.CheckStatePending, text: warning.String(), warning: warning, after: max(in.left(), 0)}
+	warning := in.Plan.Barred.Prefix("The run is held back here:")
+	a := answer{state: kueue.CheckStatePending, text: warning.String(), warning: warning}
+	switch {
+	case slices.ContainsFunc(in.Workload.Candidates, permitted):
+	case in.Cancelled():
+		a = answer{end: in.cancelled().end}
+	case anySpoke && in.waited < in.timeout:
+		a.timed, a.after = true, in.timeout-in.waited
+	default:
+		warning = in.Plan.Barred.Prefix("No spoke that Kueue offers may run this:")
+		a = answer{end: warning, warning: warning, ended: warning.Reason}
 	}
-	return answer{endOnHub: true, warning: in.Plan.Barred.Prefix("No spoke that Kueue offers may run this:")}
+	return a
 }

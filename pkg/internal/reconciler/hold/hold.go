@@ -3,8 +3,12 @@ package hold
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
@@ -19,10 +23,16 @@ import (
 type Reconciler struct {
 	hub   *hub.Cache
 	spoke *spoke.Cache
+
+	// mu guards the map. A run has one pass at a time, which alone uses its wait.
+	mu    sync.Mutex
+	waits map[types.NamespacedName]*wait
 }
 
 // New makes a Reconciler.
-func New(h *hub.Cache, s *spoke.Cache) *Reconciler { return &Reconciler{hub: h, spoke: s} }
+func New(h *hub.Cache, s *spoke.Cache) *Reconciler {
+	return &Reconciler{hub: h, spoke: s, waits: map[types.NamespacedName]*wait{}}
+}
 
 // Run keeps our AdmissionChecks active until the context ends.
 func (r *Reconciler) Run(ctx context.Context) {
@@ -45,37 +55,106 @@ func (r *Reconciler) Run(ctx context.Context) {
 	})
 }
 
-// Answer is the sink that releases a held run, or says what it waits for.
+// waitOf gives a run's wait, or forgets it and gives nil if the run does not wait here.
+func (r *Reconciler) waitOf(s *runstatus.RunStatus) *wait {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	waits := s.Hold.Waiting || s.Selected
+	if s.Stage == runstatus.SpokeUnknown {
+		waits = s.Hold.InUse && s.Run != nil && s.Workload.Nominates(s.Spoke)
+	}
+	if !waits {
+		delete(r.waits, s.Key)
+	} else if r.waits[s.Key] == nil {
+		r.waits[s.Key] = &wait{}
+	}
+	return r.waits[s.Key]
+}
+
+// Answer is the sink that releases a held run, ends it, or says what it waits for.
 func (r *Reconciler) Answer(ctx context.Context, s *runstatus.RunStatus) (feedback runstatus.Feedback) {
-	if !s.Hold.Waiting && !s.Selected {
+	w := r.waitOf(s)
+	if w == nil {
 		return feedback
 	}
-	a := input{
-		RunStatus: s, timeout: r.hub.Settings().HoldTimeout,
-		spokes: r.hub.Clusters.Keys(), ourOrigin: s.OnSpoke.Workload != nil && r.hub.Claims(s.OnSpoke.Workload.Origin),
-	}.answer()
-	feedback.Result.After = a.after
-	var err error
+	stalled := w.observe(s)
+	in := input{RunStatus: s, timeout: r.hub.Settings().HoldTimeout, waited: w.elapsed(s.Now), stalled: stalled, leaseFailure: s.LeaseFailure}
+	var a answer
+	if s.Stage == runstatus.SpokeUnknown {
+		a = r.outOfReach(ctx, in, &feedback)
+	} else {
+		in.spokes, in.ourOrigin = r.hub.Clusters.Keys(), s.OnSpoke.Workload != nil && r.hub.Claims(s.OnSpoke.Workload.Origin)
+		a = in.answer()
+	}
 	if a.renew {
-		var next queue.Result
-		if next, err = r.renew(ctx, s.Workload); err != nil {
-			return runstatus.Feedback{Result: queue.Result{Backoff: true}}
+		next, err := r.renew(ctx, s.Workload)
+		feedback.Result = next.And(queue.Retry(err))
+		in.leaseFailure = leaseFailure(err)
+		switch {
+		case err == nil:
+		case in.leaseFailure.IsZero() || s.Hold.Released:
+			a = answer{timed: true, warning: in.leaseFailure}
+		default:
+			a = in.answer()
 		}
-		feedback.Result = feedback.Result.And(next)
 	}
-	switch {
-	case a.endOnHub:
-		err = r.hub.End(ctx, s.Run, a.warning, s.Now)
-	case a.state != "":
-		err = r.spoke.SetHold(ctx, s.OnSpoke.Workload, a.state, a.text)
+	if a.timed {
+		w.start(s.Now)
 	}
-	if err != nil {
-		feedback.AddError(err)
-		return feedback
+	err := r.apply(ctx, s, a)
+	if feedback.AddError(err); err == nil && a.ended != "" {
+		metrics.Spoke(s.Spoke).HoldEnded(ctx, a.ended, w.elapsed(time.Now()))
 	}
-	if a.ended != "" {
-		metrics.Spoke(s.Spoke).HoldEnded(ctx, a.ended, max(0, time.Since(s.Hold.Since)))
+	if err != nil && !a.timed {
+		// The warning tells of an end that has not come about.
+		a.warning = message.Message{}
 	}
-	feedback.Add(a.warning, queue.Result{})
+	feedback.Add(a.warning, queue.Result{After: a.after})
 	return feedback
+}
+
+// outOfReach is for a candidate spoke that has the hold and cannot be read, and so admits no held run. The run is
+// ended only if no other candidate can be reached either: on one that can, it may just be waiting for quota.
+func (r *Reconciler) outOfReach(ctx context.Context, in input, feedback *runstatus.Feedback) answer {
+	if in.waited < in.timeout && !in.Cancelled() || r.hub.Err() != nil {
+		return answer{timed: true, after: in.timeout - in.waited}
+	}
+	for _, name := range in.Workload.Candidates {
+		if name == in.Spoke {
+			continue
+		}
+		if unavailable, err := r.hub.Unavailable(ctx, name); !unavailable {
+			feedback.Add(message.Of(err), queue.Result{})
+			return answer{timed: true, after: hub.SelectionTerm}
+		}
+	}
+	if in.Cancelled() && in.waited < min(in.timeout, hub.SelectionTerm) {
+		// It may have been released just before the spoke went out of reach.
+		return answer{timed: true, after: min(in.timeout, hub.SelectionTerm) - in.waited}
+	} else if in.Cancelled() {
+		return answer{end: in.cancelled().end}
+	}
+	a := in.refuse(in.gaveUp(in.Cause))
+	return answer{end: a.end, warning: a.warning, ended: a.ended}
+}
+
+func (r *Reconciler) apply(ctx context.Context, s *runstatus.RunStatus, a answer) error {
+	if !a.end.IsZero() {
+		err := r.hub.End(ctx, s.Run, a.end, false)
+		if !errors.Is(err, hub.ErrMayNotEnd) {
+			return err
+		}
+		if a.state == "" {
+			return r.hub.End(ctx, s.Run, a.end, true)
+		}
+	}
+	if a.cancelTwin {
+		if err := r.spoke.StopTwin(ctx, s.OnSpoke.Twin, pipelinev1.PipelineRunSpecStatusCancelled); err != nil {
+			return err
+		}
+	}
+	if a.state == "" {
+		return nil
+	}
+	return r.spoke.SetHold(ctx, s.OnSpoke.Workload, a.state, a.text)
 }

@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
@@ -50,7 +52,7 @@ type contest struct {
 	workload *hub.Workload
 	lease    *hub.SelectionLease
 	hold     spoke.Hold
-	// eligible is false if the spoke may receive nothing, or the run needs nothing any more.
+	// eligible is false if the spoke may receive nothing.
 	eligible bool
 	now      time.Time
 }
@@ -95,14 +97,15 @@ func (s contest) decide() (Selection, move, time.Duration) {
 var errOutdated = errors.New("the cache is behind the hub")
 
 // Select decides whether this spoke is the one that gets a held run's copies, and claims or gives up the Lease that says so.
-func (r *Reconciler) Select(ctx context.Context, status *runstatus.RunStatus) (Selection, queue.Result) {
-	if r.spoke.Checks.Err() != nil {
-		return Undecided, queue.Result{}
+// The Message says why that could not be done.
+func (r *Reconciler) Select(ctx context.Context, status *runstatus.RunStatus) (Selection, queue.Result, message.Message) {
+	if err := r.spoke.Checks.Err(); err != nil {
+		return Undecided, queue.Result{}, message.Lasting(spoke.ClassifyError(status.Spoke, "watch", "admissionchecks", "", err))
 	}
 	w := status.Workload
 	s := contest{
 		spoke: status.Spoke, workload: w, lease: r.hub.SelectionLease(w), hold: status.Hold,
-		eligible: status.Plan.Barred == nil && !status.Cancelled(), now: time.Now(),
+		eligible: status.Plan.Barred == nil, now: time.Now(),
 	}
 	selection, move, after := s.decide()
 	var err error
@@ -116,14 +119,24 @@ func (r *Reconciler) Select(ctx context.Context, status *runstatus.RunStatus) (S
 		}
 	}
 	// The loser of a race hears of the winner through the watch.
-	return selection, queue.Result{After: after, Backoff: err != nil && !apierrors.IsAlreadyExists(err)}
+	return selection, queue.Result{After: after, Backoff: err != nil && !apierrors.IsAlreadyExists(err)}, leaseFailure(err)
+}
+
+// leaseFailure is zero for a lost race.
+func leaseFailure(err error) message.Message {
+	lostRace := errors.Is(err, errOutdated) || apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)
+	if err == nil || lostRace || errors.Is(err, context.Canceled) {
+		return message.Message{}
+	}
+	return hub.ClassifyError("write the Lease that selects a held run's spoke", err).
+		WithFix("Check the Role workload-controller in its namespace, and any quota or policy on Leases there.")
 }
 
 func (r *Reconciler) take(ctx context.Context, s contest) error {
 	// A selection also lapses because its spoke has got the run, which our cache may not show yet.
 	if s.lease != nil {
 		if still, err := r.hub.StillNominates(ctx, s.workload, s.spoke); !still {
-			return errors.Join(errOutdated, err)
+			return cmp.Or(err, errOutdated)
 		}
 	}
 	_, err := r.hub.Select(ctx, s.workload, s.lease, s.spoke, s.now)

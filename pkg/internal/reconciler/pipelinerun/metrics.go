@@ -12,7 +12,7 @@ import (
 
 func (r *Reconciler) recordMetrics(ctx context.Context, s *runstatus.RunStatus, state *runState) {
 	now := s.State()
-	state.waiting.Store(now != nil && now.Signal == delivery.Wait)
+	state.waiting.Store(now != nil && now.Signal == delivery.Wait || s.Selected && s.Hold.Waiting)
 	if now == nil || s.Run == nil {
 		return
 	}
@@ -21,8 +21,8 @@ func (r *Reconciler) recordMetrics(ctx context.Context, s *runstatus.RunStatus, 
 	}
 	if now.Reason == syncer.ReasonDelivered && !state.served {
 		state.served = true
-		// A twin that is much older than our first pass was served before a restart, or waited for one.
-		if twin := s.OnSpoke.Twin; twin == nil || state.began.Sub(twin.Created) < time.Minute {
+		// A run that was admitted well before we started was served then, or waited for us.
+		if admitted := s.Workload.Admitted; admitted.IsZero() || r.started.Sub(admitted) < time.Minute {
 			metrics.Spoke(s.Spoke).Delivered(ctx, s.Now.Sub(state.began))
 		}
 	}
@@ -41,11 +41,13 @@ func (state *runState) reach(spoke string, reason syncer.Reason) {
 
 // Waiting counts the runs that wait for something that blocks them.
 func (r *Reconciler) Waiting() (count int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, state := range r.states {
-		if state.waiting.Load() {
-			count++
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, states := range r.states {
+		for _, state := range states {
+			if state.waiting.Load() {
+				count++
+			}
 		}
 	}
 	return count

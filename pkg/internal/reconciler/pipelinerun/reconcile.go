@@ -1,6 +1,7 @@
 package pipelinerun
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -35,13 +36,14 @@ func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) qu
 		feedback.Warnings, feedback.Remarks = append(feedback.Warnings, more.Warnings...), append(feedback.Remarks, more.Remarks...)
 		feedback.Result = feedback.Result.And(more.Result)
 	}
-	present := status.Placed || len(status.OnSpoke.Family) > 0 || status.OnSpoke.Workload != nil
-	if !present && status.Stage != runstatus.SpokeUnknown && !feedback.Result.Backoff {
+	onSpoke := len(status.OnSpoke.Family) > 0 || status.OnSpoke.Workload != nil
+	retrying := feedback.Result.Backoff && status.Run != nil
+	if !onSpoke && !status.Placed && !status.OutOfReach() && !retrying {
 		r.forget(key)
 		return queue.Result{}
 	}
 	r.recordMetrics(ctx, status, state)
-	return feedback.Result.And(r.recordEvents(status, state, feedback))
+	return feedback.Result.And(r.recordEvents(ctx, status, state, feedback))
 }
 
 // observe reads the caches.
@@ -67,8 +69,10 @@ func (r *Reconciler) deliver(ctx context.Context, s *runstatus.RunStatus, state 
 		suspend(runstatus.HubUnknown, hubErr)
 	case s.Run == nil || !r.needsPlan(s):
 		s.Stage = runstatus.NoRun
-		r.copier.Deliver(s.Key, delivery.Claim{Owners: s.OnSpoke.Owners()})
+		claim, result := claimWithoutRun(s, state, r.hub.Settings().KeepAfterRun)
+		r.copier.Deliver(s.Key, claim)
 		r.followGlobs(s.Key, nil)
+		return result
 	default:
 		sourceChanges := r.sourceChanges.Load()
 		snapshot, err := r.hub.Snapshot(s.Key.Namespace)
@@ -88,6 +92,28 @@ func (r *Reconciler) deliver(ctx context.Context, s *runstatus.RunStatus, state 
 		return result
 	}
 	return queue.Result{}
+}
+
+// claimWithoutRun keeps what the run has, which goes with its owners. A finalizer may keep a twin for
+// ever, so there the copies are withdrawn once Chains has had its time to sign with them.
+func claimWithoutRun(s *runstatus.RunStatus, state *runState, keep time.Duration) (delivery.Claim, queue.Result) {
+	claim := delivery.Claim{Owners: s.OnSpoke.Owners()}
+	if !s.OnSpoke.Lingering() {
+		state.lingersSince = time.Time{}
+		return claim, queue.Result{}
+	}
+	state.lingersSince = cmp.Or(state.lingersSince, s.Now)
+	if left := keep - s.Now.Sub(state.lingersSince); left > 0 {
+		return claim, queue.After(left)
+	}
+	// The hub may have forgotten the run, and with it which of these is the twin.
+	for _, twin := range s.OnSpoke.Family {
+		if twin != s.OnSpoke.Twin {
+			claim.Owners = append(claim.Owners, twin.Owner())
+		}
+	}
+	claim.Plan, claim.Frozen = &plan.Plan{}, true
+	return claim, queue.Result{}
 }
 
 // needsPlan is false on a spoke that is merely a candidate, and has no hold.
@@ -111,9 +137,11 @@ func (r *Reconciler) confirmRepository(ctx context.Context, snapshot plan.Snapsh
 
 // claim hands the plan to the copies' reconciler.
 func (r *Reconciler) claim(ctx context.Context, s *runstatus.RunStatus) queue.Result {
-	selection, result := r.hold.Select(ctx, s)
-	s.Selected, s.Stage = selection == hold.Ours, runstatus.Standby
-	if s.Selected || s.Placed && s.OnSpoke.Running() {
+	selection, result, failure := r.hold.Select(ctx, s)
+	s.Selected, s.LeaseFailure, s.Stage = selection == hold.Ours, failure, runstatus.Standby
+	// An older Kueue places a run on the first spoke that has quota for it, while our check is still pending.
+	held := s.OnSpoke.Twin == nil && s.Placed && s.Hold.Waiting || s.Selected
+	if held && !s.Cancelled() || s.Placed && s.OnSpoke.Running() {
 		s.Stage = runstatus.Active
 	}
 	claim := delivery.Claim{

@@ -56,6 +56,8 @@ type RunStatus struct {
 	Report delivery.Report
 	// Selected is true if this is the one candidate spoke that gets a held run's copies.
 	Selected bool
+	// LeaseFailure says why the selection could not be taken or given up.
+	LeaseFailure message.Message
 }
 
 // State says whether the run has what it needs. It is nil if that is not this spoke's to say.
@@ -64,13 +66,29 @@ func (s *RunStatus) State() *delivery.Answer {
 	case s.Stage == Active:
 		return new(s.Report.Delivery())
 	case s.Stage == Standby && s.Placed && s.OnSpoke.Twin == nil:
-		return &delivery.Answer{Message: message.New(syncer.ReasonTwinMissing, "Spoke %q has no twin of this run yet.", s.Spoke).
-			WithFix("If this lasts, look at Kueue's log on the hub.")}
-	case !s.Cause.IsZero() && (s.Placed || s.Hold.Waiting):
+		return &delivery.Answer{Message: s.TwinMissing()}
+	case s.Stage == Standby && s.OnSpoke.Running() && s.Workload.LostAndOfferedTo(s.Spoke):
+		return &delivery.Answer{Signal: delivery.Stop, Message: message.New(syncer.ReasonSpokeLost,
+			"Kueue has lost the spoke that was running it, and has made a stopped twin on spoke %q. "+
+				"The hub has not placed it there, so its finally tasks get no copies.", s.Spoke).WithFix("Start the run again.")}
+	case !s.LeaseFailure.IsZero() && s.Hold.Waiting:
+		return &delivery.Answer{Message: s.LeaseFailure}
+	case !s.Cause.IsZero() && (s.Placed || s.Hold.Waiting || s.OutOfReach()):
 		return &delivery.Answer{Message: s.Cause}
 	default:
 		return nil
 	}
+}
+
+// TwinMissing is for a run that should have a twin by now.
+func (s *RunStatus) TwinMissing() message.Message {
+	return message.New(syncer.ReasonTwinMissing, "Spoke %q has no twin of this run yet.", s.Spoke).
+		WithFix("If this lasts, look at Kueue's log on the hub.")
+}
+
+// OutOfReach reports whether the run is offered to a spoke that we cannot read, and that may be holding it.
+func (s *RunStatus) OutOfReach() bool {
+	return s.Stage == SpokeUnknown && s.Workload.Nominates(s.Spoke)
 }
 
 // Cancelled reports whether a user has ended the run outright, so that it needs nothing.

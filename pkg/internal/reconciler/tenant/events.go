@@ -22,7 +22,6 @@ var normalReasons = []syncer.Reason{
 type eventState struct {
 	// requesters are the last that had a claim. They hear how the removal goes.
 	requesters []provision.Requester
-	tracker    events.Tracker
 	// restored is true while all is as we found it at the start, which was recorded before.
 	restored bool
 }
@@ -45,13 +44,14 @@ func (p *pass) recordEvents() {
 		requesters = []provision.Requester{provision.TheNamespace}
 	}
 	common, commonDue := p.hub.Events.Update(p.namespace, p.eventsOf(p.common, p.asked.Requesters), !p.unsure || len(p.common) > 0, p.now)
-	own, ownDue := p.tracker.Update(p.eventsOf(p.messages, requesters), !p.unsure, p.now)
+	own, ownDue := p.hub.Events.Update(p.namespace+"/"+p.spoke.Name, p.eventsOf(p.messages, requesters), !p.unsure, p.now)
 	p.next = p.next.And(queue.Result{After: commonDue}).And(queue.Result{After: ownDue})
 	if len(own) > 0 && p.restored {
 		own = slices.DeleteFunc(own, func(e events.Occurrence) bool { return e.Reason == syncer.ReasonProvisioned })
 		p.restored = false
 	}
-	p.recorder.Record(p.now.String(), append(common, own...)...)
+	p.recorder.RecordCommon(common...)
+	p.recorder.Record("", own...)
 }
 
 func (p *pass) eventsOf(messages []message.Message, requesters []provision.Requester) []events.Event {
@@ -60,7 +60,7 @@ func (p *pass) eventsOf(messages []message.Message, requesters []provision.Reque
 		for _, requester := range requesters {
 			event := events.Event{About: p.hub.Reference(p.namespace, p.asked.Snapshot, requester), Message: m}
 			if !slices.Contains(normalReasons, m.Reason) {
-				event.Warning, event.Patience = true, patience
+				event.Warning, event.Fault, event.Patience = true, true, patience
 			}
 			list = append(list, event)
 		}

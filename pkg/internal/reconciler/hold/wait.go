@@ -1,0 +1,54 @@
+package hold
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
+)
+
+// wait is what we remember of one held run on one spoke. Its times are of our own clock, since the spoke's may be off
+// and a check's own time includes the queueing for quota. A restart begins them anew.
+type wait struct {
+	// phase is what the deadline is for. A new one starts it again.
+	phase phase
+	since time.Time
+	// served is the most objects that have been there at once, and progressAt when it last grew.
+	served     int
+	progressAt time.Time
+}
+
+type phase struct {
+	workload           types.UID
+	offered, reachable bool
+}
+
+// observe takes in a pass, and reports whether the spoke has stalled.
+func (w *wait) observe(s *runstatus.RunStatus) (stalled bool) {
+	now := phase{offered: s.Placed || s.Workload.Nominates(s.Spoke), reachable: s.Stage != runstatus.SpokeUnknown}
+	if s.OnSpoke.Workload != nil {
+		now.workload = s.OnSpoke.Workload.UID
+	}
+	if now != w.phase {
+		*w = wait{phase: now}
+	}
+	served, failing := 0, false
+	for _, o := range s.Report.Outcomes {
+		if o.Served() {
+			served++
+		}
+		failing = failing || o.BlocksHold && (o.State == delivery.Failed || o.State == delivery.Conflict)
+	}
+	if served > w.served {
+		w.served, w.progressAt = served, s.Now
+	}
+	return failing && s.Now.Sub(w.progressAt) >= renewAt
+}
+
+// elapsed is zero until the deadline has been started.
+func (w *wait) elapsed(now time.Time) time.Duration { return now.Sub(cmp.Or(w.since, now)) }
+
+func (w *wait) start(now time.Time) { w.since = cmp.Or(w.since, now) }
