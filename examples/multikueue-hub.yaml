@@ -1,8 +1,5 @@
 # On the hub: a queue whose runs MultiKueue sends to the spokes in multikueue-clusters.yaml.
-#
-# Kueue's own configuration has to name PipelineRuns. The second setting is for the hub alone.
-#   integrations: {externalFrameworks: [pipelineruns.v1.tekton.dev]}
-#   multiKueue: {externalFrameworks: [{name: PipelineRun.v1.tekton.dev}]}
+# Kueue also needs the settings in multikueue-hub-config.yaml.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:
@@ -36,3 +33,24 @@ spec:
           resources:
             - name: tekton.dev/pipelineruns
               nominalQuota: 1000
+---
+# Kueue's own role has nothing on Tekton. It reads a run to make the twin, and copies the twin's status back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kueue-pipelineruns
+rules:
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns]
+    verbs: [get, list, watch, patch, update]
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns/status]
+    verbs: [get, patch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kueue-pipelineruns
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kueue-pipelineruns}
+subjects:
+  - {kind: ServiceAccount, name: kueue-controller-manager, namespace: kueue-system}

@@ -13,7 +13,7 @@ metadata:
 rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
-    verbs: [create, delete, get, list, watch, update]
+    verbs: [create, delete, get, list, watch, patch, update]
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads/status]
     verbs: [get, patch, update]
@@ -23,7 +23,7 @@ rules:
   - apiGroups: [tekton.dev]
     resources: [pipelineruns/status]
     verbs: [get]
-  # Kueue watches every framework that it has enabled, and Jobs are enabled by default.
+  # Kueue watches each framework in multikueue-hub-config.yaml. One that you add there needs a rule here.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch]

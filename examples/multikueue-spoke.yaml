@@ -1,4 +1,5 @@
 # On each spoke: the queue that takes the hub's runs.
+# Kueue also needs the settings in multikueue-spoke-config.yaml.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:
