@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
 // KubeconfigFor returns a kubeconfig for an existing ServiceAccount. Deleting the account revokes it.
@@ -33,12 +35,5 @@ func (c *Cluster) kubeconfigWith(token string) ([]byte, error) {
 // Redirect returns the kubeconfig with another server URL: that of a proxy on loopback,
 // which either passes TLS through or presents Rig.Certificate.
 func Redirect(kubeconfig []byte, server string) ([]byte, error) {
-	config, err := clientcmd.Load(kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	for _, cluster := range config.Clusters {
-		cluster.Server = server
-	}
-	return clientcmd.Write(*config)
+	return proxy.Redirect(kubeconfig, server)
 }

@@ -86,6 +86,19 @@ func (p *Proxy) Rewrite(match Match, edit func(*url.URL)) (end func()) {
 	return p.inject(&fault{match: match, edit: edit})
 }
 
+// Drop breaks off the requests that match, open and new. It is a Cut for some of the clients.
+func (p *Proxy) Drop(match Match) (end func()) {
+	end = p.inject(&fault{match: match, instead: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for e := range p.open {
+		if match(*e.request) {
+			e.abort()
+		}
+	}
+	return end
+}
+
 // Cut closes every connection, and until the end closes each new one.
 func (p *Proxy) Cut() (end func()) { return p.network.cut() }
 

@@ -18,8 +18,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-
-	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 // Proxy forwards to one API server with its clients' own bearer tokens.
@@ -85,7 +84,19 @@ func (p *Proxy) Close() {
 }
 
 // Kubeconfig returns a kubeconfig of the upstream's, changed to go through the Proxy.
-func (p *Proxy) Kubeconfig(direct []byte) ([]byte, error) { return rig.Redirect(direct, p.URL) }
+func (p *Proxy) Kubeconfig(direct []byte) ([]byte, error) { return Redirect(direct, p.URL) }
+
+// Redirect returns the kubeconfig with another server URL.
+func Redirect(kubeconfig []byte, server string) ([]byte, error) {
+	config, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range config.Clusters {
+		cluster.Server = server
+	}
+	return clientcmd.Write(*config)
+}
 
 // Requests returns the requests that match, in the order of their arrival.
 func (p *Proxy) Requests(match Match) []Request {
@@ -116,7 +127,10 @@ func (p *Proxy) Open(match Match) (count int) {
 func (p *Proxy) Connections() int { return p.network.count() }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
-	e := &exchange{ResponseWriter: w, proxy: p, request: describe(r), client: r.Context()}
+	ctx, abort := context.WithCancel(r.Context())
+	defer abort()
+	e := &exchange{ResponseWriter: w, proxy: p, request: describe(r), client: ctx, abort: abort}
+	r = r.WithContext(ctx)
 	p.mu.Lock()
 	p.requests = append(p.requests, e.request)
 	p.open[e] = struct{}{}
@@ -135,7 +149,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}()
 
 	if e.await() != nil {
-		return
+		panic(http.ErrAbortHandler)
 	}
 	if f := e.fault(func(f *fault) bool { return f.instead != nil }); f != nil {
 		f.instead(e, r)
@@ -149,8 +163,10 @@ type exchange struct {
 	http.ResponseWriter
 	proxy   *Proxy
 	request *Request
-	client  context.Context
-	frozen  bool
+	// client ends when the client leaves, or with abort.
+	client context.Context
+	abort  func()
+	frozen bool
 }
 
 // fault returns the oldest fault of some kind that matches the request, or nil.

@@ -33,6 +33,7 @@ const (
 // bench is a client, a Proxy, and a server that answers with one Secret and sends a watch event on demand.
 type bench struct {
 	*proxy.Proxy
+	config *rest.Config
 	client *corev1client.CoreV1Client
 	served atomic.Int32
 	events chan struct{}
@@ -53,7 +54,7 @@ func newBench(t *testing.T) *bench {
 	}
 	t.Cleanup(b.Close)
 	config.Host = b.URL
-	b.client = corev1client.NewForConfigOrDie(config)
+	b.config, b.client = config, corev1client.NewForConfigOrDie(config)
 	return b
 }
 
@@ -238,6 +239,26 @@ func TestCutClosesConnections(t *testing.T) {
 	}
 	end()
 	b.mustGet(t)
+}
+
+func TestDropCutsOffOneClient(t *testing.T) {
+	kept := newBench(t)
+	config := *kept.config
+	config.UserAgent = "kueue/v0.17.8 (linux/amd64)"
+	lost := &bench{client: corev1client.NewForConfigOrDie(&config)}
+	keptWatch, lostWatch := kept.watch(t), lost.watch(t)
+
+	end := kept.Drop(rig.FromKueue)
+	expect(t, lostWatch, "end")
+	var answer apierrors.APIStatus
+	if err := lost.get(t.Context(), patience); err == nil || errors.As(err, &answer) {
+		t.Errorf("a dropped request gave %v, want no answer at all", err)
+	}
+	expect(t, keptWatch, "silence")
+	kept.mustGet(t)
+
+	end()
+	lost.mustGet(t)
 }
 
 func TestBlackholeLeavesConnectionsOpenAndDead(t *testing.T) {

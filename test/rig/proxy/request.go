@@ -13,6 +13,8 @@ import (
 type Request struct {
 	// At is when it reached the Proxy.
 	At time.Time
+	// Client is the program that its User-Agent names, with no version.
+	Client string
 	// Verb is get, list, watch, create, update, patch, delete or deletecollection.
 	Verb string
 	// Resource is like "secrets" or "customruns/status". Outside the resource API it is the path.
@@ -29,6 +31,7 @@ func (r Request) String() string {
 
 func describe(r *http.Request) *Request {
 	request := &Request{At: time.Now(), Verb: strings.ToLower(r.Method), Resource: r.URL.Path}
+	request.Client, _, _ = strings.Cut(r.UserAgent(), "/")
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	switch {
 	case parts[0] == "api" && len(parts) > 2:
@@ -74,6 +77,11 @@ var (
 	Writes = Verb("create", "update", "patch", "delete", "deletecollection").
 		And(func(r Request) bool { return !strings.HasSuffix(r.Resource, "reviews") })
 )
+
+// Client matches the requests of one program.
+func Client(program string) Match {
+	return func(r Request) bool { return r.Client == program }
+}
 
 // Verb matches any of the verbs.
 func Verb(verbs ...string) Match {
