@@ -12,6 +12,8 @@ LDFLAGS = -ldflags '-X github.com/tekton-syncer/tekton-syncer/pkg/internal/versi
 # $(TOOL) NAME prints the path of a pinned tool, after fetching or building it if need be.
 TOOL := go run ./test/rig/tool/path
 with = path=$$($(TOOL) $(1)) && "$$path"
+# These are built before the tests start, or a first build would use up their time limit.
+RIG_TOOLS := etcd kube-apiserver kube-controller-manager kubectl kueue adapter tekton-controller tekton-webhook tekton-resolvers
 KO ?= $(call with,ko)
 OURS := --namespace syncer-service --selector app=workload-controller
 
@@ -23,7 +25,7 @@ export KO_DOCKER_REPO
 KO_FLAGS := --bare --tags=$(or $(TAG),latest)
 endif
 
-.PHONY: help build run demo test lint vet fmt tidy vendor generate bench soak e2e clean \
+.PHONY: help build run demo test dispatch lint vet fmt tidy vendor generate bench soak e2e clean \
 	docker-build docker-push docker-buildx release deploy undeploy status logs all quick-deploy
 
 help: ## List the targets.
@@ -43,8 +45,12 @@ demo: ## Show runs getting their Secrets, on local clusters. KEEP=1 leaves them 
 # the tests depend on those, hence -count=1. The packages mostly wait, so three run at once, the longest first.
 test: ## Run the unit and integration tests with the race detector. ARGS go to go test.
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./pkg/... ./test/rig/proxy
-	@$(TOOL) etcd kube-apiserver kube-controller-manager kubectl kueue adapter tekton-controller tekton-resolvers >/dev/null
+	@$(TOOL) $(RIG_TOOLS) >/dev/null
 	RIG_RACE=1 go test -count=1 -p 3 -timeout 30m $(ARGS) ./test/provision ./test/faults ./test/integration ./test/dispatch ./test/...
+
+dispatch: ## Run the tests on real Kueue and Tekton alone. KUEUE_VERSION=v0.19.2 and TEKTON_KUEUE=path change what they run on.
+	@$(TOOL) $(RIG_TOOLS) >/dev/null
+	go test -count=1 -timeout 30m $(ARGS) ./test/dispatch
 
 # The linter's cache holds findings with the paths of the checkout that made them. In another,
 # no path rule would match those, so each checkout has its own.

@@ -28,7 +28,7 @@ func main() {
 
 func run(ctx context.Context, keep bool) (err error) {
 	fmt.Println("Starting a hub and two spokes: kube-apiserver, etcd, the garbage collector, Kueue and Tekton.")
-	fmt.Println("A small adapter stands in for tekton-kueue. Pods run nothing, and are only marked finished.")
+	fmt.Printf("The spokes are %s away. tekton-kueue has a stand-in. Pods run nothing, and are only marked finished.\n", rig.RoundTrip)
 	fmt.Println("The first start builds these programs, which takes several minutes.")
 	r, err := rig.Start(ctx, rig.Options{Spokes: 2, Dispatch: true})
 	if err != nil {
@@ -87,6 +87,7 @@ Try, in another terminal:
   kubectl get spokes
   kubectl -n %[2]s create -f examples/pipelinerun-pre-step.yaml
   kubectl -n %[2]s describe pipelinerun pre-step
+  go run ./cmd/kubectl-syncer -n %[2]s explain pre-step
 
 The logs are in %s. Ctrl-C stops everything.
 `, r.Hub.Kubeconfig, namespace, r.Dir)

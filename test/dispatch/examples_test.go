@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	packeys "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
@@ -14,10 +15,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/cli"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
-// The rig itself is made from examples/multikueue-*.yaml.
+// plugin runs kubectl syncer against the hub. A problem that it finds is an error.
+func plugin(ctx context.Context, args ...string) (string, error) {
+	var output strings.Builder
+	args = append(args, "--kubeconfig", clusters.Hub.Kubeconfig)
+	if code := cli.Run(ctx, args, strings.NewReader(""), &output, &output); code != 0 {
+		return "", fmt.Errorf("kubectl syncer %s ended with %d:\n%s", args[0], code, &output)
+	}
+	return output.String(), nil
+}
+
+// The rig itself is made from examples/multikueue-*.yaml. The test is not parallel, because
+// others install things that doctor would remark on.
+func TestExamplesSetUpWhatDoctorWants(t *testing.T) {
+	newTenant(t)
+	// The controller has yet to report on the spokes if this is the first test.
+	fixture.Eventually(t, func(ctx context.Context) error { return fixture.ErrOf(plugin(ctx, "doctor")) })
+}
 
 // clonesWithItsSecret follows a run that has rig.LabelKeepRunning up to its task "clone".
 func (n tenant) clonesWithItsSecret(run *rig.Run, hasPreStep bool) *rig.Cluster {
@@ -62,6 +81,10 @@ func TestExampleRuns(t *testing.T) {
 			run.PipelineRun, err = run.On(t.Context(), clusters.Hub)
 			n.Must(err)
 			spoke := n.clonesWithItsSecret(run, hasPreStep)
+			explanation, err := plugin(t.Context(), "explain", "--namespace", n.Namespace, run.Name)
+			if err != nil || !strings.Contains(explanation, "Copied") {
+				t.Errorf("explain does not see the live run's copy: %v\n%s", err, explanation)
+			}
 			n.Must(spoke.FinishPods(t.Context(), n.Namespace, run.Name))
 			n.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful)
 			n.Eventually(spoke.Holds(n.Namespace))

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,6 +97,9 @@ func TestInstallOverSyncerService(t *testing.T) {
 	}
 	fresh, err := clusters.Hub.Kube.AppsV1().Deployments(rig.SystemNamespace).Get(t.Context(), old.Name, metav1.GetOptions{})
 	i.Must(err)
+	// The rig adds this variable to the hub's.
+	container := &fresh.Spec.Template.Spec.Containers[0]
+	container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "HUB_NAME" })
 	if diff := cmp.Diff(fresh.Spec, replaced.Spec); diff != "" {
 		t.Errorf("-a fresh install +one over syncer-service:\n%s", diff)
 	}

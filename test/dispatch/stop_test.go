@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -120,10 +119,13 @@ func (n tenant) patchLocalQueue(queue, patch string) {
 
 func TestCancelBeforeDispatch(t *testing.T) {
 	t.Parallel()
-	endsWithoutTasks := func(n tenant, run *rig.Run) {
+	endsCancelled := func(n tenant, run *rig.Run) {
 		n.Helper()
-		if ended := n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled); len(ended.Status.ChildReferences) > 0 {
-			n.Errorf("tasks were started: %v", ended.Status.ChildReferences)
+		// A twin is always created pending, so its first task may start before the cancel reaches it.
+		for _, child := range n.awaitEnd(run, tektonv1.PipelineRunReasonCancelled).Status.ChildReferences {
+			if child.PipelineTaskName != "clone" {
+				n.Errorf("task %s was started", child.PipelineTaskName)
+			}
 		}
 		for _, spoke := range clusters.Spokes {
 			n.Eventually(spoke.Holds(n.Namespace))
@@ -145,7 +147,7 @@ func TestCancelBeforeDispatch(t *testing.T) {
 		n.Eventually(func(ctx context.Context) error { _, err := run.WorkloadOn(ctx, clusters.Hub); return err })
 		n.Must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
 		n.patchLocalQueue(rig.Queue, `{"spec": {"stopPolicy": "None"}}`)
-		endsWithoutTasks(n, run)
+		endsCancelled(n, run)
 	})
 	// Its git-auth Secret never comes, and the run must not sit out the hold's ten minutes.
 	t.Run("held", func(t *testing.T) {
@@ -155,7 +157,7 @@ func TestCancelBeforeDispatch(t *testing.T) {
 		n.Must(run.Create(t.Context()))
 		n.awaitHeld(run, clusters.Spokes[0])
 		n.Must(run.SetSpecStatus(t.Context(), tektonv1.PipelineRunSpecStatusCancelled))
-		endsWithoutTasks(n, run)
+		endsCancelled(n, run)
 	})
 }
 
@@ -198,16 +200,12 @@ func TestAnEvictedRunKeepsItsSecretsForFinally(t *testing.T) {
 	n.forwardedNothing(run)
 }
 
-// A run that is evicted before it starts is dispatched again with the adapter's stop on it,
-// and Kueue copies the spec as it is. Once that stop is off the twin, it must stay off.
+// A run that is evicted before it starts is dispatched again with the eviction's stop on it.
+// tekton-kueue's webhook takes that stop off the twin, and it must stay off.
 func TestAnEvictionsStopIsNotForwardedToALaterTwin(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
 	run := n.newStoppableRun().SetQueue(rig.HeldQueue)
-	var twins []*history[*tektonv1.PipelineRun]
-	for _, spoke := range clusters.Spokes {
-		twins = append(twins, record[*tektonv1.PipelineRun](n, spoke.Tekton.TektonV1().PipelineRuns(n.Namespace)))
-	}
 	n.Must(run.Create(t.Context()))
 	n.awaitHeld(run, clusters.Spokes[0])
 	n.setActive(run, false)
@@ -216,10 +214,7 @@ func TestAnEvictionsStopIsNotForwardedToALaterTwin(t *testing.T) {
 	n.setActive(run, true)
 
 	spoke := n.AwaitSpoke(run)
-	n.awaitPod(run, spoke, "report")
-	t.Logf("Kueue created the twin with spec.status %q", twins[slices.Index(clusters.Spokes, spoke)].versions(watch.Added)[0].Spec.Status)
-	_, err := spoke.Tekton.TektonV1().PipelineRuns(n.Namespace).Patch(t.Context(), run.Name, types.MergePatchType, []byte(`{"spec": {"status": null}}`), metav1.PatchOptions{})
-	n.Must(err)
+	n.awaitPod(run, spoke, "clone")
 	n.Consistently(hasSpecStatus(run, spoke, ""))
 	n.Must(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally)(t.Context()))
 	n.forwardedNothing(run)

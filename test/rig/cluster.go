@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -10,12 +11,15 @@ import (
 	pacclient "github.com/openshift-pipelines/pipelines-as-code/pkg/generated/clientset/versioned"
 	tektonclient "github.com/tektoncd/pipeline/pkg/client/clientset/versioned"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
+
+	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
 // Cluster is a hub or a spoke. Its clients act as an administrator and are not throttled.
@@ -26,6 +30,9 @@ type Cluster struct {
 	Config *rest.Config
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
+	// Link is the hubs' way to a spoke, with Dispatch. Kueue and the controller both take it, and
+	// the clients below do not.
+	Link *proxy.Proxy
 
 	Kube    kubernetes.Interface
 	Tekton  tektonclient.Interface
@@ -57,18 +64,35 @@ func (c *Cluster) start(ctx context.Context, crds crds) error {
 		c.StartAPIServer,
 		func(ctx context.Context) error { return c.installCRDs(ctx, crds) },
 		c.startControllerManager,
-		c.createQueues,
+		func(ctx context.Context) error { return c.CreateNamespace(ctx, KueueNamespace) },
 	}
 	if c.rig.opts.Dispatch {
-		steps = append(steps, c.startKueue, c.startTekton)
+		programs := func(ctx context.Context) error { return together(ctx, c.startKueue, c.startTektonKueue, c.startTekton) }
+		steps = append(steps, programs, c.startLink)
 	}
 	if c.rig.opts.Dispatch && !c.rig.opts.Nodes {
 		steps = append(steps, c.startPodFinisher)
 	}
-	if c.rig.opts.Resolvers && !c.isHub() {
-		steps = append(steps, c.startResolvers)
+	// The queues come last, so that Kueue's webhooks see them.
+	return inOrder(ctx, append(steps, c.createQueues)...)
+}
+
+// exampleConfig returns the ConfigMap of that name from the example for a hub, or for a spoke.
+func (c *Cluster) exampleConfig(name string) (*unstructured.Unstructured, error) {
+	file := "examples/multikueue-spoke-config.yaml"
+	if c.isHub() {
+		file = "examples/multikueue-hub-config.yaml"
 	}
-	return inOrder(ctx, steps...)
+	objects, err := c.rig.Read(file)
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range objects {
+		if object.GetName() == name {
+			return object, nil
+		}
+	}
+	return nil, fmt.Errorf("%s has no ConfigMap %s", file, name)
 }
 
 func (c *Cluster) connect(server, token string) error {

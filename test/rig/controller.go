@@ -27,7 +27,8 @@ const (
 	SystemNamespace   = "syncer-service"
 	ControllerAccount = "workload-controller"
 
-	manifests = "config/*.yaml"
+	controllerDeployment = "workload-controller"
+	manifests            = "config/*.yaml"
 )
 
 // stopTimeout is how long Kubernetes gives a pod by default.
@@ -99,7 +100,11 @@ func (r *Rig) StartController(ctx context.Context, opts ControllerOptions) (*Con
 		"PROBES_ADDRESS="+probes.String(), "PROFILING_PORT=0",
 		"METRICS_PROMETHEUS_HOST="+metrics.Addr().String(), fmt.Sprint("METRICS_PROMETHEUS_PORT=", metrics.Port()),
 	)
-	p, err := r.StartProcess(hub.Name+"-"+name, append(env, opts.Env...), opts.Binary, opts.Args...)
+	env = append(env, opts.Env...)
+	if err := hub.showHubName(ctx, env); err != nil {
+		return nil, err
+	}
+	p, err := r.StartProcess(hub.Name+"-"+name, env, opts.Binary, opts.Args...)
 	if err != nil {
 		return nil, err
 	}

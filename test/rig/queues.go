@@ -24,9 +24,6 @@ const (
 )
 
 func (c *Cluster) createQueues(ctx context.Context) error {
-	if err := c.CreateNamespace(ctx, KueueNamespace); err != nil {
-		return err
-	}
 	if c.isHub() {
 		return c.Apply(ctx, "", "examples/multikueue-hub.yaml")
 	}

@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,17 +27,21 @@ type Options struct {
 	// Hubs defaults to one. Further hubs share the spokes, each with its own MultiKueue origin.
 	Hubs   int
 	Spokes int
-	// Dispatch adds Kueue, the stand-in for tekton-kueue, Tekton's controller and the pod finisher.
+	// Dispatch adds Kueue and Tekton with their webhooks, the stand-ins for tekton-kueue and for
+	// nodes, and a Link to each spoke.
 	Dispatch bool
+	// WorkerLostTimeout is how long Kueue leaves a run on a spoke that it cannot reach. Zero is Kueue's 15 minutes.
+	WorkerLostTimeout time.Duration
 	// Resolvers adds Tekton's resolvers to the spokes. It needs Dispatch.
 	Resolvers bool
 	// NoPaC leaves out the Repository CRD.
 	NoPaC bool
 	// Unregistered leaves the spokes unknown to the hubs. See Cluster.RegisterSpoke.
 	Unregistered bool
-	// Nodes says that the caller brings kubelets, so Dispatch starts no pod finisher.
+	// Nodes says that the caller brings kubelets, and runs Tekton's webhook in a pod.
 	Nodes bool
 	// Addresses says where the named clusters' API servers listen, in place of a free loopback port.
+	// Such a spoke has no Link.
 	Addresses map[string]netip.AddrPort
 	// APIServerArgs returns further flags for the named cluster's kube-apiserver.
 	APIServerArgs func(cluster string) []string
@@ -102,7 +107,7 @@ func Start(ctx context.Context, opts Options) (*Rig, error) {
 func findTools(ctx context.Context, opts Options) (map[tool.Name]string, error) {
 	names := []tool.Name{tool.Etcd, tool.APIServer, tool.ControllerManager}
 	if opts.Dispatch {
-		names = append(names, tool.Kueue, tool.TektonController, tool.Adapter)
+		names = append(names, tool.Kueue, tool.TektonController, tool.TektonWebhook, tool.Adapter)
 	}
 	if opts.Resolvers {
 		names = append(names, tool.TektonResolvers)
@@ -179,6 +184,15 @@ func (r *Rig) Stop() error {
 		return errors.Join(append(errs, r.workspace.keep())...)
 	}
 	return errors.Join(append(errs, r.workspace.remove())...)
+}
+
+// together runs steps at the same time.
+func together(ctx context.Context, steps ...func(context.Context) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, step := range steps {
+		group.Go(func() error { return step(ctx) })
+	}
+	return group.Wait()
 }
 
 // each calls do for all the clusters at once.

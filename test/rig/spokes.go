@@ -56,6 +56,11 @@ func (c *Cluster) registerSpokes(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if spoke.Link != nil {
+			if kubeconfig, err = spoke.Link.Kubeconfig(kubeconfig); err != nil {
+				return err
+			}
+		}
 		if err := c.RegisterSpoke(ctx, spoke.Name, kubeconfig); err != nil {
 			return err
 		}
@@ -67,13 +72,9 @@ func (c *Cluster) registerSpokes(ctx context.Context) error {
 }
 
 func (c *Cluster) canDispatch(ctx context.Context) error {
-	clusters, err := c.Kueue.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	for _, cluster := range clusters.Items {
-		if !meta.IsStatusConditionTrue(cluster.Status.Conditions, kueue.MultiKueueClusterActive) {
-			return fmt.Errorf("MultiKueueCluster %s is not active: %v", cluster.Name, cluster.Status.Conditions)
+	for _, spoke := range c.rig.Spokes {
+		if err := c.KueueReaches(spoke.Name, true)(ctx); err != nil {
+			return err
 		}
 	}
 	queue, err := c.Kueue.KueueV1beta2().ClusterQueues().Get(ctx, Queue, metav1.GetOptions{})
@@ -110,20 +111,20 @@ func (c *Cluster) RegisterSpoke(ctx context.Context, name string, kubeconfig []b
 			return err
 		}
 	}
-	return c.listSpoke(ctx, name, true)
+	return c.ListSpoke(ctx, name, true)
 }
 
 // RemoveSpoke undoes RegisterSpoke.
 func (c *Cluster) RemoveSpoke(ctx context.Context, name string) error {
 	return errors.Join(
-		c.listSpoke(ctx, name, false),
+		c.ListSpoke(ctx, name, false),
 		ignoreNotFound(c.Kueue.KueueV1beta2().MultiKueueClusters().Delete(ctx, name, metav1.DeleteOptions{})),
 		ignoreNotFound(c.Kube.CoreV1().Secrets(KueueNamespace).Delete(ctx, name, metav1.DeleteOptions{})),
 	)
 }
 
-// listSpoke puts a name in the hub's MultiKueueConfig, or takes it out.
-func (c *Cluster) listSpoke(ctx context.Context, name string, listed bool) error {
+// ListSpoke puts a name in the hub's MultiKueueConfig, or takes it out. Its MultiKueueCluster stays.
+func (c *Cluster) ListSpoke(ctx context.Context, name string, listed bool) error {
 	config, err := c.clustersExample("MultiKueueConfig")
 	if err != nil {
 		return err

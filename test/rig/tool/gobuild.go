@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -86,23 +85,6 @@ func (s goInstall) path(ctx context.Context, name Name, progress io.Writer) (str
 		return err
 	})
 	return filepath.Join(dir, string(name)), err
-}
-
-// ModuleDir returns the source directory of a module that test/tools requires.
-func ModuleDir(ctx context.Context, module string) (string, error) {
-	root, err := Root()
-	if err != nil {
-		return "", err
-	}
-	out, err := output(goCommand(ctx, filepath.Join(root, "test/tools"), "mod", "download", "-json", module))
-	if err != nil {
-		return "", err
-	}
-	var downloaded struct{ Dir string }
-	if err := json.Unmarshal(out, &downloaded); err != nil {
-		return "", fmt.Errorf("locating %s: %w", module, err)
-	}
-	return downloaded.Dir, nil
 }
 
 // Build compiles one of the checkout's own programs, such as ./cmd/controller, and returns

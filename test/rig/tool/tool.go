@@ -66,7 +66,7 @@ var sources = map[Name][]source{
 	Scheduler:         kubernetes(Scheduler),
 	Kubelet:           kubernetes(Kubelet),
 	Kubectl:           kubernetes(Kubectl),
-	Kueue:             shared(KueueModule + "/cmd/kueue"),
+	Kueue:             {kueue{}},
 	Adapter:           shared("./adapter"),
 	TektonController:  shared(TektonModule + "/cmd/controller"),
 	TektonResolvers:   shared(TektonModule + "/cmd/resolvers"),
