@@ -63,6 +63,9 @@ func Main() {
 		config.QPS = -1 // The number of workers bounds our requests.
 	}
 
+	// The hub is near, so to compress a list would only cost both sides time.
+	config.DisableCompression = true
+
 	ctx := sharedmain.WithHealthProbesDisabled(signals.NewContext())
 	if *disableHA {
 		ctx = sharedmain.WithHADisabled(ctx)

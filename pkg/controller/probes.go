@@ -29,11 +29,12 @@ func serveProbes(ctx context.Context, address string) (*probes, error) {
 	return p, nil
 }
 
-// readiness passes while this replica could lead. No spoke has a say in it.
+// readiness passes while this replica could deliver, so that a rollout does not replace
+// one that has good settings with one that has none. No spoke has a say in it.
 func (p *probes) readiness(w http.ResponseWriter, _ *http.Request) {
 	if h := p.hub.Load(); h == nil {
 		http.Error(w, "starting", http.StatusServiceUnavailable)
-	} else if err := h.Err(); err != nil {
+	} else if err := h.ReadyToPlan(); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
 }

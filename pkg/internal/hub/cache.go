@@ -16,6 +16,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/document"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -39,7 +40,7 @@ type Cache struct {
 	*Client
 	informer.Broadcaster[Change]
 
-	// Runs keeps no finished run.
+	// Runs keeps no finished run, and of one that cannot be decoded only the Fault.
 	Runs         *informer.Informer[*pipelinev1.PipelineRun, plan.Run]
 	Workloads    *informer.Informer[*kueue.Workload, Workload]
 	Clusters     *informer.Informer[*kueue.MultiKueueCluster, Cluster]
@@ -68,19 +69,27 @@ func NewCache(ctx context.Context, client *Client) *Cache {
 	return h
 }
 
+// notify tells of a change to one object. While caches are being filled nothing can be
+// decided, and the change of All that follows would have every pass made twice.
+func (h *Cache) notify(change Change) {
+	if !errors.Is(h.Err(), informer.ErrSyncing) {
+		h.Broadcast(change)
+	}
+}
+
 func (h *Cache) watchRuns(ctx context.Context) {
 	h.Workloads = Watch(ctx, &h.informers, "workloads", informer.Options[*kueue.Workload, Workload]{
-		Source: informer.From(h.Kueue.KueueV1beta2().Workloads("")).Paged(100),
+		Source: informer.Custom[kueue.Workload](h.Kueue.KueueV1beta2().RESTClient(), "workloads", "", document.PruneWorkload),
 		Trim:   WorkloadOf,
 		Index:  func(w *Workload) []string { return []string{w.Run} },
 		Changed: informer.OnDifference(func(key types.NamespacedName, before, after *Workload) {
 			h.placed.count(before, -1)
 			h.placed.count(after, 1)
-			h.Broadcast(Change{Namespace: key.Namespace, Workload: key.Name})
+			h.notify(Change{Namespace: key.Namespace, Workload: key.Name})
 		}),
 	})
 	h.Runs = Watch(ctx, &h.informers, "pipelineruns", informer.Options[*pipelinev1.PipelineRun, plan.Run]{
-		Source: informer.From(h.Tekton.TektonV1().PipelineRuns("")).Paged(25),
+		Source: informer.Custom[pipelinev1.PipelineRun](h.Tekton.TektonV1().RESTClient(), "pipelineruns", "", document.PruneRun),
 		Trim: func(pr *pipelinev1.PipelineRun) *plan.Run {
 			if pr.IsDone() {
 				return nil
@@ -89,7 +98,7 @@ func (h *Cache) watchRuns(ctx context.Context) {
 		},
 		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *plan.Run) {
 			for _, w := range h.Workloads.ByIndex(key.Namespace, key.Name) {
-				h.Broadcast(Change{Namespace: key.Namespace, Workload: w.Name})
+				h.notify(Change{Namespace: key.Namespace, Workload: w.Name})
 			}
 		}),
 	})
@@ -105,23 +114,24 @@ func (h *Cache) watchRuns(ctx context.Context) {
 			if after == nil {
 				after = before
 			}
-			h.Broadcast(Change{Namespace: after.Workload.Namespace, Workload: after.Workload.Name})
+			h.notify(Change{Namespace: after.Workload.Namespace, Workload: after.Workload.Name})
 		},
 	})
 }
 
 func (h *Cache) watchPolicy(ctx context.Context) {
 	h.Repositories = Watch(ctx, &h.informers, ResourceRepositories, informer.Options[*pacv1alpha1.Repository, plan.Repository]{
-		Source: informer.From(h.PaC.PipelinesascodeV1alpha1().Repositories("")),
-		Trim:   plan.RepositoryOf,
+		Source:  h.repositories(""),
+		Salvage: salvageRepository,
+		Trim:    plan.RepositoryOf,
 		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *plan.Repository) {
-			h.Broadcast(Change{Namespace: key.Namespace})
+			h.notify(Change{Namespace: key.Namespace})
 		}),
 	})
 	h.Namespaces = Watch(ctx, &h.informers, "namespaces", informer.Options[*metav1.PartialObjectMetadata, policy.Layer]{
 		Source:  informer.From(h.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
 		Trim:    func(ns *metav1.PartialObjectMetadata) *policy.Layer { return new(plan.NamespaceOf(ns)) },
-		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *policy.Layer) { h.Broadcast(Change{Namespace: key.Name}) }),
+		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *policy.Layer) { h.notify(Change{Namespace: key.Name}) }),
 	})
 	// Knative's watcher shows a default before the real ConfigMap, which would leave
 	// the fleet's narrowing lists out for a moment after each start.
@@ -149,7 +159,7 @@ func (h *Cache) watchSources(ctx context.Context) {
 			Source: source,
 			Trim:   func(o informer.Object) *plan.Source { return plan.SourceOf(kind, o) },
 			Changed: func(key types.NamespacedName, _, _ *plan.Source) {
-				h.Broadcast(Change{Namespace: key.Namespace, Source: object.ID{Kind: kind, Name: key.Name}})
+				h.notify(Change{Namespace: key.Namespace, Source: object.ID{Kind: kind, Name: key.Name}})
 			},
 		})
 	}

@@ -31,7 +31,10 @@ type watched struct {
 func Watch[O informer.Object, T any](ctx context.Context, group *Informers, resource string, options informer.Options[O, T]) *informer.Informer[O, T] {
 	var m *informer.Informer[O, T]
 	options.StateChanged = func() {
-		if err := m.Err(); err != nil && !errors.Is(err, informer.ErrSyncing) {
+		switch err := m.Err(); {
+		case err == nil && errors.Is(group.Err(), informer.ErrSyncing):
+			return // The last to be filled tells for all.
+		case err != nil && !errors.Is(err, informer.ErrSyncing):
 			logging.FromContext(ctx).Infow("Cannot watch the hub", "resource", resource, "error", err)
 		}
 		group.Changes.Broadcast(Change{All: true})

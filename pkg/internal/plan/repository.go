@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
@@ -21,6 +22,10 @@ type Repository struct {
 	// Heritable has an entry for each part of the spec that is set, and that PaC would otherwise take
 	// from the global Repository. It holds the Secrets which that part names.
 	Heritable map[string][]string
+	// Undecodable says why only part of it is known. Its runs then get no Secret.
+	Undecodable message.Message
+	// GuardedUnknown says why Guarded may lack some. Runs in its namespace then get no Secret but PaC's git-auth.
+	GuardedUnknown message.Message
 }
 
 // RepositoryOf reads a Repository.
@@ -83,6 +88,7 @@ func (r *Repository) Inheriting(global *Repository) *Repository {
 	}
 	heir := *r
 	heir.Guarded = slices.Clone(r.Guarded)
+	heir.GuardedUnknown = cmp.Or(r.GuardedUnknown, global.GuardedUnknown)
 	for part, secrets := range global.Heritable {
 		if _, own := r.Heritable[part]; !own {
 			heir.guard(secrets...)

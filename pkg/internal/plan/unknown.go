@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
@@ -74,6 +75,8 @@ func (p *planner) doubt(item Item, n *need) Item {
 		needed := n.requested || n.mounted || n.listed || item.Kind == object.ServiceAccount
 		item.Blocks = needed && (!unlisted.NotGranted || slices.Contains(alwaysGranted, item.Kind))
 		item.BlocksHold = item.Blocks
+	case item.Kind == object.Secret && item.Verdict == Deliver:
+		cause = p.repositoryFault(n)
 	case item.Kind == object.Secret && item.Verdict == Refuse && p.plan.gaps.links:
 		linked := *n
 		linked.linked = true
@@ -86,4 +89,17 @@ func (p *planner) doubt(item Item, n *need) Item {
 		item.Message = cause.Prefix("%s (%s) is neither delivered nor withdrawn.", item.ID, item.Where)
 	}
 	return item
+}
+
+// repositoryFault names the Repository, if any, that cannot be decoded and has a say in a Secret.
+func (p *planner) repositoryFault(n *need) (cause message.Message) {
+	for _, repo := range p.snapshot.Repositories {
+		if repo.Name == p.run.Repository {
+			cause = cmp.Or(repo.Undecodable, cause)
+		}
+		if !n.source.isGitAuth() {
+			cause = cmp.Or(cause, repo.GuardedUnknown)
+		}
+	}
+	return cause
 }

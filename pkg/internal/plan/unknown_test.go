@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -86,5 +87,28 @@ func TestWhatAnUnlistedAccountMayLinkStays(t *testing.T) {
 				t.Errorf("without %s, Keeps(%s) is %t", kind.Resource(), name, got)
 			}
 		}
+	}
+}
+
+func TestAnUndecodableRepositoryHoldsBackWhatItHasASayIn(t *testing.T) {
+	w := world{spec: inline(), hub: objects(secret("push"), configMap("ca")), namespace: set{"secrets": "push", "configmaps": "ca"}}
+	const own, other = 0, 1
+	for name, test := range map[string]struct {
+		change        func(repos []*plan.Repository)
+		gitAuth, push plan.Verdict
+	}{
+		"the run's own":    {func(r []*plan.Repository) { r[own].Undecodable = unreadable }, plan.Unknown, plan.Unknown},
+		"another's status": {func(r []*plan.Repository) { r[other].Undecodable = unreadable }, plan.Deliver, plan.Deliver},
+		"another's spec":   {func(r []*plan.Repository) { r[other].GuardedUnknown = unreadable }, plan.Deliver, plan.Unknown},
+		"the global one's spec": {
+			func(r []*plan.Repository) { r[own] = r[own].Inheriting(&plan.Repository{GuardedUnknown: unreadable}) }, plan.Deliver, plan.Unknown,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := summary(w.planWith(t, func(s *plan.Snapshot) { test.change(s.Repositories) }))
+			if want := fmt.Sprintf("ca Deliver!, %s %s!, push %s!", gitAuth, test.gitAuth, test.push); got != want {
+				t.Errorf("\n got %s\nwant %s", got, want)
+			}
+		})
 	}
 }

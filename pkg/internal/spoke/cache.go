@@ -3,6 +3,7 @@ package spoke
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
@@ -12,6 +13,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/document"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -51,18 +53,29 @@ type Cache struct {
 // NewCache makes a Cache, which knows nothing until Run is called.
 func NewCache(client *Client, hubName string) *Cache {
 	s := &Cache{Client: client, HubName: hubName, copies: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
-	state := func() { s.Broadcast(Change{All: true}) }
+	// While the runs are being read nothing can be decided, and the change of All that follows covers the rest.
+	notify := func(change Change) {
+		if !s.filling() {
+			s.Broadcast(change)
+		}
+	}
+	state, runsState := func() { notify(Change{All: true}) }, func() { s.Broadcast(Change{All: true}) }
 	s.Twins = informer.New(informer.Options[*pipelinev1.PipelineRun, Twin]{
-		Source:       informer.From(client.tekton.PipelineRuns("")).Labelled(kueue.MultiKueueOriginLabel),
+		Source: informer.Custom[pipelinev1.PipelineRun](client.tekton.RESTClient(), "pipelineruns", "", document.PruneRun).
+			Labelled(kueue.MultiKueueOriginLabel),
 		Trim:         TwinOf,
+		Salvage:      salvageTwin,
 		Index:        func(t *Twin) []string { return []string{t.Workload} },
-		Changed:      onBothVersions(func(t *Twin) { s.Broadcast(Change{Namespace: t.Namespace, Workload: t.Workload, Twin: t.Name}) }),
-		StateChanged: state,
+		Changed:      onBothVersions(func(t *Twin) { notify(Change{Namespace: t.Namespace, Workload: t.Workload, Twin: t.Name}) }),
+		StateChanged: runsState,
 	})
 	s.Workloads = informer.New(informer.Options[*kueue.Workload, Workload]{
-		Source: informer.From(client.Kueue.Workloads("")), Trim: WorkloadOf, StateChanged: state,
+		Source:       informer.Custom[kueue.Workload](client.Kueue.RESTClient(), "workloads", "", document.PruneWorkload),
+		Trim:         WorkloadOf,
+		Salvage:      func(partial *kueue.Workload, _ *informer.Fault) *Workload { return WorkloadOf(partial) },
+		StateChanged: runsState,
 		Changed: func(key types.NamespacedName, _, _ *Workload) {
-			s.Broadcast(Change{Namespace: key.Namespace, Workload: key.Name})
+			notify(Change{Namespace: key.Namespace, Workload: key.Name})
 		},
 	})
 	s.Checks = informer.New(informer.Options[*kueue.AdmissionCheck, kueue.AdmissionCheck]{
@@ -81,7 +94,7 @@ func NewCache(client *Client, hubName string) *Cache {
 		if twin := s.TwinOf(run); twin != nil {
 			change.Workload = twin.Workload
 		}
-		s.Broadcast(change)
+		notify(change)
 	})
 	for _, kind := range object.Kinds(object.Delivered) {
 		s.copies[kind] = s.objectInformer(kind, client.Objects.Source(kind, "").Labelled(syncer.LabelHub+"="+hubName), state)
@@ -105,6 +118,11 @@ func (s *Cache) Err() error {
 		return ClassifyError(s.Name, "watch", "pipelineruns", "", err)
 	}
 	return ClassifyError(s.Name, "watch", "workloads", "", s.Workloads.Err())
+}
+
+// filling reports whether Err says no more than that the runs are being read.
+func (s *Cache) filling() bool {
+	return errors.Is(cmp.Or(s.Twins.Err(), s.Workloads.Err()), informer.ErrSyncing)
 }
 
 // ReadyToDeliver is nil while git-auth can be delivered, and otherwise a message.Message.

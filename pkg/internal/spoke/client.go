@@ -11,15 +11,19 @@ import (
 	"time"
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	tektonv1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1"
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -38,9 +42,10 @@ type Client struct {
 	// Name is the MultiKueueCluster's.
 	Name string
 	// Config and HTTP let a caller make further clients on the same connection.
-	Config  *rest.Config
-	HTTP    *http.Client
-	Objects objects.Client
+	Config   *rest.Config
+	HTTP     *http.Client
+	Objects  objects.Client
+	Metadata metadata.Interface
 
 	tekton     tektonv1.TektonV1Interface
 	customRuns tektonv1beta1.TektonV1beta1Interface
@@ -63,7 +68,7 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 	config.WarningHandler = rest.NoWarnings{} // A webhook's warning may echo a Secret.
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetry{next} })
 
-	var errs [4]error
+	var errs [5]error
 	if c.HTTP, errs[0] = rest.HTTPClientFor(config); errs[0] != nil {
 		return nil, errs[0]
 	}
@@ -71,6 +76,7 @@ func NewClient(name string, config *rest.Config) (*Client, error) {
 	c.tekton, errs[1] = tektonv1.NewForConfigAndClient(config, c.HTTP)
 	c.customRuns, errs[2] = tektonv1beta1.NewForConfigAndClient(config, c.HTTP)
 	c.Kueue, errs[3] = kueueclient.NewForConfigAndClient(config, c.HTTP)
+	c.Metadata, errs[4] = metadata.NewForConfigAndClient(config, c.HTTP)
 	return c, errors.Join(errs[:]...)
 }
 
@@ -133,18 +139,17 @@ func (c *Client) LinkedAccounts(ctx context.Context) ([]object.Key, error) {
 func (c *Client) OwnerExists(ctx context.Context, namespace string, owner metav1.OwnerReference) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	var found metav1.Object
-	var err error
+	var resource schema.GroupVersionResource
 	switch owner.Kind {
 	case pipeline.PipelineRunControllerName:
-		found, err = c.tekton.PipelineRuns(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		err = ClassifyError(c.Name, "get", "pipelineruns", namespace, err)
+		resource = pipelinev1.SchemeGroupVersion.WithResource("pipelineruns")
 	case object.OwnerWorkload:
-		found, err = c.Kueue.Workloads(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-		err = ClassifyError(c.Name, "get", "workloads", namespace, err)
+		resource = kueue.GroupVersion.WithResource("workloads")
 	default:
 		return false, nil
 	}
+	found, err := c.Metadata.Resource(resource).Namespace(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	err = ClassifyError(c.Name, "get", resource.Resource, namespace, err)
 	if errors.Is(err, ErrStale) {
 		return false, nil
 	}

@@ -2,6 +2,7 @@ package spoke
 
 import (
 	"context"
+	"slices"
 
 	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	tektonv1beta1 "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1beta1"
@@ -21,13 +22,22 @@ type PreSteps struct {
 func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func(), changed func(*pipelinev1beta1.CustomRun)) *PreSteps {
 	p := &PreSteps{cluster: cluster, client: client}
 	p.Informer = informer.New(informer.Options[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]{
-		Source:       informer.From(client.CustomRuns("")),
+		Source:       informer.Custom[pipelinev1beta1.CustomRun](client.RESTClient(), "customruns", "", nil),
 		Trim:         TrimPreStep,
+		Salvage:      salvagePreStep,
 		Index:        func(run *pipelinev1beta1.CustomRun) []string { return []string{RunOwner(run).Name} },
 		Changed:      onBothVersions(changed),
 		StateChanged: stateChanged,
 	})
 	return p
+}
+
+// salvagePreStep keeps a pre-step that cannot be decoded, unless what it asks for or its verdict is lost.
+func salvagePreStep(partial *pipelinev1beta1.CustomRun, fault *informer.Fault) *pipelinev1beta1.CustomRun {
+	if slices.Contains(fault.Fields, "spec.params") || slices.Contains(fault.Fields, "status.conditions") {
+		return nil
+	}
+	return TrimPreStep(partial)
 }
 
 // OwnedBy gives the pre-steps whose PipelineRun has that name.

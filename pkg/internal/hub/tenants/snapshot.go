@@ -130,11 +130,9 @@ func (t *Cache) Confirm(ctx context.Context, namespace string, snapshot plan.Sna
 	}
 	clients := t.hub.Clients
 	snapshot.Settings, snapshot.Repositories = t.hub.Settings(), nil
-	switch repos, err := clients.PaC.PipelinesascodeV1alpha1().Repositories(namespace).List(ctx, metav1.ListOptions{}); {
+	switch repos, err := t.hub.ListRepositories(ctx, namespace); {
 	case err == nil:
-		for i := range repos.Items {
-			snapshot.Repositories = append(snapshot.Repositories, plan.RepositoryOf(&repos.Items[i]))
-		}
+		snapshot.Repositories = repos
 	case !apierrors.IsNotFound(err):
 		return fail("list "+hub.ResourceRepositories, err)
 	default:

@@ -1,12 +1,12 @@
 // Package informer keeps a trimmed, typed picture of some API objects, and knows when it is not to be trusted.
 //
-// It runs client-go's Reflector in place of a shared informer. An informer says
-// "synced" for ever after its first list, however long its watch has been
-// forbidden or frozen since, and we may not deliver or withdraw on such a picture.
+// It stands in place of a shared informer, which says "synced" for ever after its first list, however
+// long its watch has been forbidden or frozen since. We may not deliver or withdraw on such a picture.
 package informer
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -32,6 +32,8 @@ type Options[O Object, T any] struct {
 	Source Source
 	// Trim makes what is kept of an object. Nil keeps nothing.
 	Trim func(O) *T
+	// Salvage is Trim for what could be decoded of an *Undecodable. Without it, only the Fault is kept.
+	Salvage func(O, *Fault) *T
 	// Index, if set, gives the terms under which ByIndex finds a value in its namespace.
 	Index func(*T) []string
 	// Changed is told of each change. Before or after is nil where nothing was or is kept.
@@ -43,6 +45,7 @@ type Options[O Object, T any] struct {
 type entry[T any] struct {
 	version string
 	value   *T
+	fault   *Fault
 }
 
 // Informer holds a *T for each O. The values are shared: do not change them.
@@ -55,13 +58,18 @@ type Informer[O Object, T any] struct {
 	items map[string]map[string]entry[T]
 	index map[types.NamespacedName][]string
 	count int
+	// faults are apart from the items, since most of them have no value.
+	faults map[types.NamespacedName]*Fault
 	// gone holds the versions that our own writes have removed and the watch may yet show.
 	gone map[types.NamespacedName]string
 }
 
 // New makes an Informer, which is empty and unsynced until Run fills it.
 func New[O Object, T any](options Options[O, T]) *Informer[O, T] {
-	return &Informer[O, T]{options: options, err: ErrSyncing, items: map[string]map[string]entry[T]{}, index: map[types.NamespacedName][]string{}}
+	return &Informer[O, T]{
+		options: options, err: ErrSyncing, items: map[string]map[string]entry[T]{}, index: map[types.NamespacedName][]string{},
+		faults: map[types.NamespacedName]*Fault{},
+	}
 }
 
 // Err is nil while the picture is whole and its watch is live.
@@ -164,6 +172,26 @@ func (m *Informer[O, T]) entryOf(o O) (types.NamespacedName, entry[T]) {
 	return keyOf(o), entry[T]{version: o.GetResourceVersion(), value: m.options.Trim(o)}
 }
 
+// read is entryOf for whatever a Source gives.
+func (m *Informer[O, T]) read(item runtime.Object) (key types.NamespacedName, e entry[T], err error) {
+	undecodable, damaged := item.(*Undecodable)
+	if damaged {
+		item = undecodable.Object
+	}
+	o, ok := item.(O)
+	if !ok {
+		return key, e, fmt.Errorf("got a %T in place of a %T", item, o)
+	}
+	// What would not be kept anyway is none of our concern.
+	if key, e = m.entryOf(o); !damaged || e.value == nil {
+		return key, e, nil
+	}
+	if e.value, e.fault = nil, undecodable.Fault(); m.options.Salvage != nil {
+		e.value = m.options.Salvage(o, e.fault)
+	}
+	return key, e, nil
+}
+
 func keyOf(o metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
 }
@@ -175,6 +203,9 @@ func newer(a, b string) bool {
 
 // put stores an entry, or removes one if it has no value. The caller holds the lock.
 func (m *Informer[O, T]) put(key types.NamespacedName, e entry[T]) (before *T) {
+	if m.faults[key] = e.fault; e.fault == nil {
+		delete(m.faults, key)
+	}
 	names := m.items[key.Namespace]
 	if before = names[key.Name].value; before != nil {
 		m.count--
@@ -242,6 +273,7 @@ func (m *Informer[O, T]) replace(listed map[types.NamespacedName]entry[T], versi
 	changed := map[types.NamespacedName]*T{}
 	m.mu.Lock()
 	m.seen, m.gone = version, nil
+	maps.DeleteFunc(m.faults, func(key types.NamespacedName, _ *Fault) bool { return listed[key].fault == nil })
 	for key, e := range listed {
 		if m.items[key.Namespace][key.Name].version != e.version {
 			changed[key] = m.put(key, e)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -15,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
@@ -31,48 +28,22 @@ const (
 	// openTimeout is shorter than the ten retries after which client-go passes off
 	// a watch that never opened as an empty one.
 	openTimeout = 9 * time.Second
+	// ResumeWithin is how long a server may refuse to go on with a watch before the picture is in doubt.
+	ResumeWithin = 5 * time.Second
+	// A watch that gives nothing and ends sooner than minWatch was never live.
+	minWatch = time.Second
 
-	pageSize    = 250
-	pageTimeout = 15 * time.Second
+	minRetry       = 100 * time.Millisecond
+	maxRetryResume = 500 * time.Millisecond
 	// A server that refuses is asked less often than one that does not answer.
 	maxRetry        = 4 * time.Second
 	maxRetryRefused = 8 * time.Second
 )
 
-var errFrozen = fmt.Errorf("the watch froze: %w", context.DeadlineExceeded)
-
-// Source lists and watches some objects.
-type Source struct {
-	List  func(context.Context, metav1.ListOptions) (runtime.Object, error)
-	Watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
-	// Labels and Fields are selectors.
-	Labels, Fields string
-	pageSize       int64
-}
-
-// Client is any typed or metadata client.
-type Client[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// From makes a Source of all that a client sees.
-func From[L runtime.Object](client Client[L]) Source {
-	return Source{
-		List:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
-		Watch: client.Watch,
-	}
-}
-
-// Labelled narrows a Source by a label selector.
-func (s Source) Labelled(selector string) Source { s.Labels = selector; return s }
-
-// Named narrows a Source to one name.
-func (s Source) Named(name string) Source { s.Fields = "metadata.name=" + name; return s }
-
-// Paged makes a Source list fewer objects at a time. A page is decoded whole before it
-// is trimmed, so where objects are large, its size sets the peak of memory.
-func (s Source) Paged(size int64) Source { s.pageSize = size; return s }
+var (
+	errFrozen = fmt.Errorf("the watch froze: %w", context.DeadlineExceeded)
+	errClosed = errors.New("the watch closed as it opened")
+)
 
 // Cause sorts errors coarsely, so that a retry that fails the same way is no change.
 func Cause(err error) metav1.StatusReason {
@@ -84,19 +55,24 @@ func Cause(err error) metav1.StatusReason {
 
 // Run keeps the Informer filled until the context ends.
 func (m *Informer[O, T]) Run(ctx context.Context) {
-	// The Reflector would log a server's words, which may echo a Secret.
+	// client-go would log a server's words, which may echo a Secret.
 	ctx = klog.NewContext(ctx, logr.Discard())
-	const minRetry = 100 * time.Millisecond
-	retry := minRetry
-	for {
+	w := watcher[O, T]{informer: m}
+	for retry := minRetry; ; {
 		began := time.Now()
-		round := &round[O, T]{informer: m, listed: map[types.NamespacedName]entry[T]{}}
-		err := round.run(ctx)
+		err := w.list(ctx)
+		if err == nil {
+			err = w.follow(ctx)
+		}
 		if ctx.Err() != nil {
 			return
 		}
+		// A server that has restarted has forgotten where we were, and may still be refusing.
+		if forgotten(err) || time.Since(w.live) < ResumeWithin {
+			err = ErrSyncing
+		}
 		m.setErr(err)
-		if round.watched && time.Since(began) > maxRetry {
+		if w.live.Sub(began) > maxRetry || time.Since(began) > FrozenAfter {
 			retry = minRetry
 		}
 		if !routine.Sleep(ctx, wait.Jitter(retry, 0.25)) {
@@ -108,122 +84,116 @@ func (m *Informer[O, T]) Run(ctx context.Context) {
 	}
 }
 
-// round is one list and the watches that follow it. It is the Reflector's
-// ListerWatcher and its store.
-type round[O Object, T any] struct {
-	informer *Informer[O, T]
-	listed   map[types.NamespacedName]entry[T]
-
-	watched  bool
-	watchErr error
-	// overdue ends the round when a watch has not opened, or not ended, in time.
-	overdue *time.Timer
+// forgotten reports whether the server no longer has the history that we asked for.
+func forgotten(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-func (r *round[O, T]) run(ctx context.Context) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	r.overdue = time.AfterFunc(math.MaxInt64, func() { cancel(errFrozen) })
-	defer r.overdue.Stop()
-	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}, r)
-	err := cache.NewReflectorWithOptions(lw, nil, r, cache.ReflectorOptions{Name: "informer"}).ListAndWatchWithContext(ctx)
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case r.watchErr != nil:
-		return r.watchErr
-	case err != nil:
+// watcher lists and watches for an Informer.
+type watcher[O Object, T any] struct {
+	informer *Informer[O, T]
+	// version is where the next watch starts.
+	version string
+	// live is when the last watch that worked ended.
+	live time.Time
+}
+
+func (w *watcher[O, T]) list(ctx context.Context) (err error) {
+	listed := map[types.NamespacedName]entry[T]{}
+	w.version, err = w.informer.options.Source.Each(ctx, func(item runtime.Object) error {
+		key, e, err := w.informer.read(item)
+		if e.value != nil || e.fault != nil {
+			listed[key] = e
+		}
 		return err
-	default:
-		return ErrSyncing
+	})
+	if err == nil {
+		w.informer.replace(listed, w.version)
+	}
+	return err
+}
+
+// follow opens one watch after another, each where the last has ended. It returns when it takes a list to
+// catch up: a watch that resumed later would pass for live while it was still far behind.
+func (w *watcher[O, T]) follow(ctx context.Context) error {
+	since := time.Now()
+	for retry := minRetry; ; retry = min(2*retry, maxRetryResume) {
+		worked, err := w.watch(ctx, since.Add(openTimeout))
+		if worked {
+			since, retry = time.Now(), minRetry
+			w.live = since
+		} else if err == nil {
+			err = errClosed
+		}
+		if err == nil {
+			continue
+		}
+		resumable := w.informer.Err() == nil && !forgotten(err) && !errors.Is(err, errFrozen)
+		if !resumable || time.Since(since) >= ResumeWithin || !routine.Sleep(ctx, wait.Jitter(retry, 0.25)) {
+			return err
+		}
 	}
 }
 
-// IsWatchListSemanticsUnSupported makes the Reflector list, which every server can do a page at a time.
-func (*round[O, T]) IsWatchListSemanticsUnSupported() bool { return true }
-
-// list trims each page as it comes and hands the Reflector only the version to
-// watch from. It asks for the latest state: an older one could lack a new `deny`.
-func (r *round[O, T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	source := r.informer.options.Source
-	empty := &metav1.List{}
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-		defer cancel()
-		page, err := source.List(ctx, options)
-		if list, ok := page.(metav1.ListInterface); ok && err == nil {
-			empty.ResourceVersion = list.GetResourceVersion()
-		}
-		return page, err
+// watch applies the events of one watch, and reports whether that was live until it ended.
+func (w *watcher[O, T]) watch(ctx context.Context, openBy time.Time) (worked bool, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	overdue := time.AfterFunc(time.Until(openBy), func() { cancel(errFrozen) })
+	defer overdue.Stop()
+	source := w.informer.options.Source
+	stream, err := source.Watch(ctx, metav1.ListOptions{
+		LabelSelector: source.Labels, FieldSelector: source.Fields,
+		ResourceVersion: w.version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchTerm / time.Second)),
 	})
-	pages.PageSize, pages.PageBufferSize = cmp.Or(source.pageSize, pageSize), 0
-	clear(r.listed)
-	err := pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: source.Labels, FieldSelector: source.Fields}, func(item runtime.Object) error {
-		o, err := r.cast(item)
+	if err == nil {
+		defer stream.Stop()
+	}
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return false, err
+	}
+	overdue.Reset(FrozenAfter)
+	w.informer.setErr(nil)
+	opened, from := time.Now(), w.version
+	err = w.drain(ctx, stream)
+	if ctx.Err() != nil {
+		return false, context.Cause(ctx)
+	}
+	return w.version != from || time.Since(opened) >= minWatch, err
+}
+
+func (w *watcher[O, T]) drain(ctx context.Context, stream watch.Interface) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case event, open := <-stream.ResultChan():
+			if !open {
+				return nil
+			}
+			if err := w.apply(event); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (w *watcher[O, T]) apply(event watch.Event) error {
+	o, ok := event.Object.(Object)
+	switch {
+	case event.Type == watch.Error, !ok:
+		return apierrors.FromObject(event.Object)
+	case event.Type == watch.Bookmark:
+	case event.Type == watch.Deleted:
+		w.informer.observe(keyOf(o), entry[T]{version: o.GetResourceVersion()})
+	default:
+		key, e, err := w.informer.read(o)
 		if err != nil {
 			return err
 		}
-		if key, e := r.informer.entryOf(o); e.value != nil {
-			r.listed[key] = e
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+		w.informer.observe(key, e)
 	}
-	return empty, nil
-}
-
-func (r *round[O, T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	source := r.informer.options.Source
-	options.LabelSelector, options.FieldSelector = source.Labels, source.Fields
-	options.TimeoutSeconds = new(int64(watchTerm / time.Second))
-	r.overdue.Reset(openTimeout)
-	w, err := source.Watch(ctx, options)
-	if err == nil && ctx.Err() != nil {
-		w.Stop()
-	}
-	if r.watchErr = cmp.Or(err, ctx.Err()); r.watchErr != nil {
-		// The Reflector retries some errors for up to a minute, while the Informer would
-		// pass for synced. This one it hands back.
-		return nil, errors.New("the watch failed")
-	}
-	r.overdue.Reset(FrozenAfter)
-	r.watched = true
-	r.informer.setErr(nil)
-	return w, nil
-}
-
-func (*round[O, T]) cast(item any) (O, error) {
-	o, ok := item.(O)
-	if !ok {
-		return o, fmt.Errorf("got a %T in place of a %T", item, o)
-	}
-	return o, nil
-}
-
-func (r *round[O, T]) Add(item any) error { return r.Update(item) }
-
-func (r *round[O, T]) Update(item any) error {
-	o, err := r.cast(item)
-	if err == nil {
-		r.informer.observe(r.informer.entryOf(o))
-	}
-	return err
-}
-
-func (r *round[O, T]) Delete(item any) error {
-	o, err := r.cast(item)
-	if err == nil {
-		r.informer.observe(keyOf(o), entry[T]{version: o.GetResourceVersion()})
-	}
-	return err
-}
-
-func (r *round[O, T]) Replace(_ []any, version string) error {
-	r.informer.replace(r.listed, version)
-	r.listed = nil
+	w.version = o.GetResourceVersion()
 	return nil
 }
-
-func (*round[O, T]) Resync() error { return nil }

@@ -35,7 +35,7 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	defer client.Close()
 	s, recorder := spoke.NewCache(client, r.hub.Name), events.NewRecorder(r.hub.Kube.CoreV1(), client.Name)
 	copier, gate, preSteps := copy.New(r.hub, s), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
-	runs := pipelinerun.New(r.hub, s, copier, gate, recorder, gate.Answer, preSteps.Answer)
+	runs := pipelinerun.New(r.hub, s, copier, gate, recorder, gate.Answer, preSteps.Answer, reportRunFaults(s))
 	status := &monitor{hub: r.hub, cluster: a.cluster, spoke: s, copier: copier, runs: runs}
 	routine.All(ctx,
 		s.Run,
@@ -55,6 +55,7 @@ func (r *Reconciler) runHub(ctx context.Context) {
 	routine.All(ctx, recorder.Run, r.deleteSpentLeases,
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub) },
 		func(ctx context.Context) { pipelinerun.RunUnplaced(ctx, r.hub, recorder) },
+		func(ctx context.Context) { r.reportFaults(ctx, recorder) },
 		func(ctx context.Context) { r.reportSettings(ctx, recorder) })
 }
 

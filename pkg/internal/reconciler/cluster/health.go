@@ -14,6 +14,15 @@ import (
 // health is what stops all delivery to a spoke, and what else needs attention. Either may be empty.
 type health struct{ unavailable, degraded message.Message }
 
+// unavailability says why git-auth cannot be delivered, if it cannot. A fault comes before a cache that is being filled.
+func unavailability(hubErr, spokeErr error) message.Message {
+	cause := cmp.Or(message.Of(hubErr), message.Of(spokeErr))
+	if cause.IsZero() && hubErr != nil {
+		return message.New(syncer.ReasonSpokeSyncing, "The hub is being read for the first time, or again. This passes.")
+	}
+	return cause
+}
+
 func (h health) conditions() []metav1.Condition {
 	var syncing, broken message.Message
 	if h.unavailable.Reason == syncer.ReasonSpokeSyncing {

@@ -77,7 +77,7 @@ func (m *monitor) run(ctx context.Context) {
 
 func (m *monitor) read() metrics.Reading {
 	return metrics.Reading{
-		Reachable: m.spoke.ReadyToDeliver() == nil, Runs: m.hub.RunsOn(m.cluster.Name), Waiting: m.runs.Waiting(),
+		Reachable: m.unavailable().IsZero(), Runs: m.hub.RunsOn(m.cluster.Name), Waiting: m.runs.Waiting(),
 		Copies: m.spoke.CopyCount(), KubeconfigExpiry: m.credentialsEnd, Expiries: m.copier.Expiries(),
 	}
 }
@@ -102,12 +102,16 @@ func (m *monitor) failures() []message.Message {
 	if cause := message.Lasting(m.spoke.AllSynced()); !cause.IsZero() {
 		failures = slices.Insert(failures, 0, cause)
 	}
-	return failures
+	return append(failures, m.spoke.Faults()...)
+}
+
+func (m *monitor) unavailable() message.Message {
+	return unavailability(m.hub.ReadyToPlan(), m.spoke.ReadyToDeliver())
 }
 
 func (m *monitor) health() health {
 	_, settingsErr := m.hub.SettingsProblem()
-	h := health{unavailable: cmp.Or(message.Of(m.hub.ReadyToPlan()), message.Of(m.spoke.ReadyToDeliver())), degraded: message.Of(settingsErr)}
+	h := health{unavailable: m.unavailable(), degraded: message.Of(settingsErr)}
 	if len(m.missing) > 0 {
 		h.degraded = message.New(syncer.ReasonSpokeForbidden,
 			"Spoke %q does not let Kueue's identity %s.", m.cluster.Name, message.Enumerate(m.missing)).

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
@@ -110,7 +108,7 @@ func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	case name == hubKey && current == nil:
 		r.replace(name, nil, access{}, r.runHub)
 		return nil
-	case name == hubKey, errors.Is(r.hub.Err(), informer.ErrSyncing):
+	case name == hubKey:
 		return nil
 	case cluster == nil:
 		r.replace(name, current, access{}, nil)
