@@ -83,7 +83,7 @@ func TestSecretMadeBeforeItsRun(t *testing.T) {
 func TestEventsComeOnChangeOnly(t *testing.T) {
 	n := newLoneTenant(t, nil)
 	run := n.sendBare(n.NewRun("build"), east)
-	n.Eventually(run.Told(syncer.ReasonSourceMissing, run.Secret.Name, "Create it"))
+	n.Eventually(run.Told(syncer.ReasonSourceMissing, run.Secret.Name, "Pipelines-as-Code makes it"))
 	for _, touch := range []string{"a", "b", "c"} {
 		n.annotateRepository(annotations{syncer.AnnotationAllowSecrets: touch})
 	}

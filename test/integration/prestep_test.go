@@ -86,7 +86,7 @@ func TestPreStepTimesOutAndStaysFailed(t *testing.T) {
 	run := n.sendBare(n.NewRun("build").AddPreStep(), east)
 	n.Eventually(run.Told(syncer.ReasonSourceMissing))
 	n.gate(run, east, timeout(2*time.Second))
-	n.Eventually(failed(run, east, timedOut, run.Secret.Name, "Create it"), run.Told(timedOut, run.Secret.Name))
+	n.Eventually(failed(run, east, timedOut, run.Secret.Name, "Pipelines-as-Code makes it"), run.Told(timedOut, run.Secret.Name))
 
 	verdict := n.keeps(run, east)
 	n.Must(run.CreateSecret(n.Context()))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
@@ -125,7 +126,7 @@ func (h *Cache) watchPolicy(ctx context.Context) {
 		Salvage: salvageRepository,
 		Trim:    plan.RepositoryOf,
 		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *plan.Repository) {
-			h.notify(Change{Namespace: key.Namespace})
+			h.notify(Change{Namespace: key.Namespace, All: slices.Contains(h.Settings().GlobalRepositories, key)})
 		}),
 	})
 	h.Namespaces = Watch(ctx, &h.informers, "namespaces", informer.Options[*metav1.PartialObjectMetadata, policy.Layer]{

@@ -84,7 +84,12 @@ func (r *Reconciler) deliver(ctx context.Context, s *runstatus.RunStatus, state 
 			suspend(runstatus.HubUnknown, err)
 			return queue.Result{Backoff: true}
 		}
-		s.Plan = plan.For(snapshot, s.OnSpoke.Resolve(*s.Run), s.OnSpoke.Requests(), s.Spoke)
+		run := s.OnSpoke.Resolve(*s.Run)
+		if run.RerunOf, err = state.rerun.Of(ctx, r.hub, snapshot, run); err != nil {
+			suspend(runstatus.HubUnknown, err)
+			return queue.Result{Backoff: true}
+		}
+		s.Plan = plan.For(snapshot, run, s.OnSpoke.Requests(), s.Spoke)
 		result := r.claim(ctx, s)
 		if r.sourceChanges.Load() != sourceChanges {
 			result = result.And(queue.After(0))

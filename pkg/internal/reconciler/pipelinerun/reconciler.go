@@ -62,6 +62,7 @@ type runState struct {
 	// absentRepository names a Repository that the hub has confirmed it does not have. The
 	// answer holds for this run alone: the next may come just after that Repository.
 	absentRepository string
+	rerun            hub.Rerun
 }
 
 // New makes a Reconciler, which does nothing until Run is called. The sinks get each RunStatus in order.
