@@ -46,21 +46,29 @@ func Retry(err error) Result {
 }
 
 // Queue is a work queue whose workers exist only while there is work, which keeps an idle spoke cheap.
+//
+// Namespaces take turns, and none gets all the workers. A key's namespace is its field Namespace, which may lie in a
+// struct within it. Keys that have none are served in the order of their arrival.
 type Queue[K comparable] struct {
 	workqueue.TypedDelayingInterface[K]
+	order   *order[K]
 	backoff workqueue.TypedRateLimiter[K]
 }
 
 // New makes one of a spoke's queues, or for "" one of the hub's. Run must be called, or it is never released.
 func New[K comparable](name, spoke string) *Queue[K] {
 	// client-go's own metrics would wake each queue of each idle spoke twice a second.
-	order := &order[K]{metrics: metrics.Spoke(spoke).Queue(name)}
-	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: order})
+	order := newOrder[K](metrics.Spoke(spoke).Queue(name))
 	return &Queue[K]{
-		TypedDelayingInterface: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: ready}),
+		TypedDelayingInterface: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Queue: order}),
+		order:                  order,
 		backoff:                workqueue.NewTypedItemExponentialFailureRateLimiter[K](50*time.Millisecond, MaxBackoff),
 	}
 }
+
+// AddAt is Add with a priority. Add, AddAfter and the passes that a Result asks for are Normal.
+// A key that is added twice keeps the higher one.
+func (q *Queue[K]) AddAt(key K, priority Priority) { q.order.add(key, priority) }
 
 // Run makes passes until the context ends, and returns once the last has. It makes
 // none for the keys that are left: a replica that has lost the lead must stop writing.
@@ -68,19 +76,14 @@ func (q *Queue[K]) Run(ctx context.Context, workers int, pass func(context.Conte
 	var running sync.WaitGroup
 	defer running.Wait()
 	context.AfterFunc(ctx, q.ShutDown)
-	slots := make(chan struct{}, workers)
+	q.order.setWorkers(workers)
 	for {
-		slots <- struct{}{}
 		key, closed := q.Get()
-		if closed {
+		if closed || ctx.Err() != nil {
 			return
 		}
-		if ctx.Err() != nil {
-			<-slots // The key is taken only so that the depth returns to zero.
-			continue
-		}
 		running.Go(func() {
-			defer func() { q.Done(key); <-slots }()
+			defer q.Done(key)
 			next := pass(ctx, key)
 			if next.Backoff {
 				q.AddAfter(key, max(q.backoff.When(key), next.Floor))
