@@ -54,4 +54,9 @@ const (
 	LabelLinked = GroupName + "/linked"
 	// AnnotationLinks records the links that each hub added to a spoke's own ServiceAccount.
 	AnnotationLinks = GroupName + "/links"
+	// AnnotationCopiedAnnotations names the annotations that a copy has from its source, as
+	// AnnotationCopiedLabels does the labels.
+	AnnotationCopiedAnnotations = GroupName + "/copied-annotations"
+	// LabelKeeper marks an empty ConfigMap through which many runs own the copies that they share.
+	LabelKeeper = GroupName + "/keeper"
 )

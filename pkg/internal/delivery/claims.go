@@ -1,6 +1,8 @@
 package delivery
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,12 +14,14 @@ import (
 type Claim struct {
 	// Plan is nil if the hub no longer has the run. The run then keeps what it has.
 	Plan *plan.Plan
-	// Owners stand for the run on the spoke. New copies get the first.
+	// Owners stand for the run on the spoke: its twin, then its Workload. Copies get the first.
 	Owners []metav1.OwnerReference
 	// Frozen claims make and repair nothing. They only lose what the plan does not permit.
 	Frozen bool
 	// Partial is true if the plan may lack requests, so what a request could have got is not withdrawn.
 	Partial bool
+	// Expired are a tenant's copies whose sources have been gone for the whole grace period.
+	Expired []object.ID
 }
 
 // Claimant is a run or a tenant, and its latest claim.
@@ -37,6 +41,9 @@ func (c *Claimant) isTenant() bool { return c.Name.Name == "" }
 func (c *Claimant) Revokes(id object.ID) bool {
 	if c == nil || c.Plan == nil || c.Suspended {
 		return false
+	}
+	if slices.Contains(c.Expired, id) {
+		return true
 	}
 	_, named := c.Plan.Item(id)
 	requestable := c.Plan.Barred == nil && (id.Kind != object.Secret || c.Plan.Policy.Allows(id.Name))

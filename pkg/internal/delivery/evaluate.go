@@ -2,6 +2,9 @@
 package delivery
 
 import (
+	"fmt"
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -50,10 +53,12 @@ func (o Outcome) Served() bool { return o.State == Copied || o.State == SpokeOwn
 type Observed struct {
 	// HubName is the value of the hub label on our copies. Spoke is the spoke's name.
 	HubName, Spoke string
-	// Source is the hub's object, or nil if it has not been read.
+	// Source is the hub's object, or nil if it has not been read. It may be a summary, as may Found.
 	Source *object.Object
 	// Found is what has the name on the spoke, or nil.
 	Found *object.Object
+	// Altered is true if Found has the values that the spoke's webhooks made of Source's.
+	Altered bool
 	// Made is the UID of the copy that we made, which stays ours if it loses its label.
 	Made types.UID
 	// Shared is true if enough other runs own the copy that this one need not.
@@ -63,13 +68,24 @@ type Observed struct {
 }
 
 // Ours reports whether what has the name is our copy.
-func (o Observed) Ours() bool {
-	return o.Found != nil && (o.Found.HubName() == o.HubName || o.Made != "" && o.Found.UID == o.Made)
+func (o Observed) Ours() bool { return o.madeByUs() && !hasForeignOwner(o.Found) }
+
+// takenOver reports whether another controller has made itself an owner of our copy.
+func (o Observed) takenOver() bool { return o.madeByUs() && hasForeignOwner(o.Found) }
+
+func (o Observed) madeByUs() bool {
+	if o.Found == nil || o.Found.Keeper() {
+		return false
+	}
+	return o.Found.HubName() == o.HubName || o.Made != "" && o.Found.UID == o.Made
 }
 
 // SetFound records what has the name, which may be nil.
 func (o *Observed) SetFound(found *object.Object, alive Alive) {
 	o.Found, o.Shared = found, false
+	if o.takenOver() {
+		o.Made = ""
+	}
 	if !o.Ours() {
 		return
 	}
@@ -98,14 +114,14 @@ func Evaluate(item plan.Item, owners []metav1.OwnerReference, observed Observed)
 		return e.conflict("it is being deleted there", "Remove its finalizers if that lasts.")
 	case observed.Ours():
 		return e.ourCopy()
+	case observed.takenOver():
+		return e.notOurs()
 	case observed.Found.HubName() != "":
 		return e.conflict("it is a copy from hub "+message.Quote(observed.Found.HubName()), "Give each hub its own names or namespaces.")
 	case ownedByAnotherRun(observed.Found, owners):
 		return e.conflict("it belongs to another run", "Delivery follows when that run has gone.")
-	case item.GitAuth:
-		return e.foreignGitAuth()
 	default:
-		return e.spokeOwn()
+		return e.notOurs()
 	}
 }
 
@@ -137,21 +153,36 @@ func (e evaluation) conflict(why, fix string) Outcome {
 func (e evaluation) ourCopy() Outcome {
 	owned := ownedBy(e.Found, e.owners)
 	lasts := owned || e.Shared || e.Found.Provisioned()
-	current := e.Source != nil && e.Found.SameData(e.Source) && hasLinks(e.Found, e.item.Links)
+	current := e.Source != nil && (e.Altered || e.Found.SameData(e.Source)) && hasLinks(e.Found, e.item.Links)
 	outlivesSource := e.item.Verdict == plan.Missing && (owned || e.Served || e.Found.Provisioned())
 	if current && lasts || outlivesSource {
 		return e.is(Copied, message.Message{})
 	}
-	return e.lacking()
+	outcome := e.lacking()
+	if e.Found.Provisioned() && slices.Contains(refusedToOneRun, e.item.Message.Reason) {
+		outcome.Message.Text += fmt.Sprintf(
+			" That does not protect it: a provisioned copy is in this namespace on spoke %q, where any run can mount it.", e.Spoke)
+	}
+	return outcome
+}
+
+// refusedToOneRun are the refusals that leave a tenant's copy in place.
+var refusedToOneRun = []syncer.Reason{syncer.ReasonForkNotAllowed, syncer.ReasonNotAllowed}
+
+func (e evaluation) notOurs() Outcome {
+	if e.item.GitAuth {
+		return e.foreignGitAuth()
+	}
+	return e.spokeOwn()
 }
 
 func (e evaluation) foreignGitAuth() Outcome {
 	switch {
-	case e.Source == nil:
+	case e.Source == nil, e.Found.Unread():
 		return e.lacking()
 	case e.Found.SameData(e.Source):
 		return e.is(SpokeOwn, message.Message{})
-	case ownedBy(e.Found, e.owners):
+	case ownedBy(e.Found, e.owners) && !hasForeignOwner(e.Found):
 		return e.lacking()
 	default:
 		return e.conflict("it holds other data", "Delete it there.")
@@ -164,7 +195,7 @@ func (e evaluation) spokeOwn() Outcome {
 	case e.item.Kind == object.ServiceAccount && !hasLinks(e.Found, e.item.Links):
 		return e.lacking()
 	case e.item.Kind == object.ServiceAccount:
-	case e.Source == nil:
+	case e.Source == nil, e.Found.Unread():
 		return e.lacking()
 	case !e.Found.SameData(e.Source):
 		return e.is(SpokeOwn, message.New(syncer.ReasonSpokeOwnDiffers,

@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	twin      = metav1.OwnerReference{Kind: "PipelineRun", Name: "build", UID: "twin"}
-	otherTwin = metav1.OwnerReference{Kind: "PipelineRun", Name: "other", UID: "other"}
+	twin      = metav1.OwnerReference{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: "build", UID: "twin"}
+	otherTwin = metav1.OwnerReference{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: "other", UID: "other"}
 )
 
 func secret(value, hub string, owners ...metav1.OwnerReference) *object.Object {

@@ -1,31 +1,48 @@
 package delivery
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
-// History is what we remember of our writes to one name. A restart loses it, which costs no write.
+// History is what we remember of our writes to one name. A restart loses it, which costs
+// no write, or one if a webhook alters the copy.
 type History struct {
 	// source, ownership and links are what the object was last given. To have to write any of them again is a repair.
 	source    *object.Object
 	ownership ownership
 	links     []object.Link
+	// stored is what the spoke made of source. Where its webhooks had the last word, to write again would change nothing.
+	stored *object.Object
 	// repairsUntil is when the repairs so far will have been paid off.
 	repairsUntil   time.Time
 	ownerlessSince time.Time
+	// released is true if the last write let go of the copy.
+	released bool
 }
 
 func (h History) with(source *object.Object, owned ownership) History {
-	h.source, h.ownership, h.ownerlessSince = cmp.Or(source, h.source), owned, time.Time{}
+	if source != nil && source != h.source {
+		h.source, h.stored = source, nil
+	}
+	h.ownership, h.ownerlessSince, h.released = owned, time.Time{}, false
 	return h
 }
 
-// WithoutSource lets go of the source's values.
+// Altered gives Observed.Altered.
+func (h History) Altered(source, found *object.Object) bool {
+	return h.stored != nil && h.source == source && found != nil && found.SameData(h.stored)
+}
+
+// settled reports whether the copy is still as the spoke stored it when it was last sent that source.
+func (h History) settled(source, found *object.Object) bool {
+	return h.Altered(source, found) && sameContent(found, h.stored)
+}
+
+// WithoutSource forgets the source.
 func (h History) WithoutSource() History {
-	h.source = nil
+	h.source, h.stored = nil, nil
 	return h
 }
 

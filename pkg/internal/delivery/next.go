@@ -1,6 +1,8 @@
 package delivery
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +24,7 @@ const (
 	Link     Action = "link"
 	Withdraw Action = "withdraw"
 	Sweep    Action = "sweep"
+	Release  Action = "release"
 )
 
 // SweepGrace is how long a copy with no live owner is left to the garbage collector.
@@ -37,6 +40,8 @@ type Input struct {
 	// ByOwner finds the claimant that an owner stands for. Tenant is the namespace's, or nil.
 	ByOwner map[types.UID]*Claimant
 	Tenant  *Claimant
+	// Keeper is the namespace's first keeper, or nil if there is none or that is not known.
+	Keeper *object.Object
 	// AllClaimed is true if every run in the namespace has said what it needs. Until
 	// then, that nobody claims something does not show that nobody needs it.
 	AllClaimed bool
@@ -47,7 +52,7 @@ type Input struct {
 // Write is the one write that a name needs next. With no Action it needs none, or none yet.
 type Write struct {
 	Action Action
-	// Found is nil for Create, and Wanted for Withdraw and Sweep.
+	// Found is nil for Create, and Wanted for Withdraw and Sweep. They are summaries if the Input's are.
 	Found, Wanted *object.Object
 	// Repair is true if the write undoes something done on the spoke.
 	Repair bool
@@ -57,8 +62,39 @@ type Write struct {
 	After time.Duration
 	// NeedsAllClaims is true if the decision would be another with Input.AllClaimed.
 	NeedsAllClaims bool
-	// History is the name's once the write has succeeded.
+	// NeedsRead is true if nothing can be decided while the Input's Found is unread.
+	NeedsRead bool
+	// Crowded is true if the copy serves runs that are not its owners, and so needs the keepers.
+	Crowded bool
+	// History is the name's if there is no Action. After one, Done gives it.
 	History History
+	// ofSource is true if Wanted has the source's content, or what the spoke made of that.
+	ofSource bool
+}
+
+// Done gives the name's History once the write has succeeded and the spoke has stored that.
+func (w Write) Done(stored *object.Object) History {
+	h := w.History
+	if w.ofSource {
+		h.stored = stored
+	}
+	return h
+}
+
+// TookEffect reports whether what has the name now shows that the write was made, though its answer was lost.
+func (w Write) TookEffect(found *object.Object) bool {
+	replaced := w.Found == nil || found == nil || found.UID != w.Found.UID
+	switch w.Action {
+	case Withdraw, Sweep:
+		return replaced
+	case Create, Recreate:
+		return replaced && found != nil && found.HubName() == w.Wanted.HubName()
+	case Release:
+		return found == nil || found.HubName() == ""
+	default:
+		return !replaced && found.ResourceVersion != w.Found.ResourceVersion && sameContent(found, w.Wanted) &&
+			slices.Equal(found.Links(), w.Wanted.Links()) && hasOwners(found, w.Wanted.OwnerReferences)
+	}
 }
 
 // Next compares what has the name with what the claims ask for.
@@ -67,7 +103,7 @@ func Next(in Input) Write {
 	if w.Repair && w.Action != "" {
 		var allowed bool
 		if w.History.repairsUntil, allowed = repairBudget(w.Action).spend(in.History.repairsUntil, in.Now); !allowed {
-			return Write{Contested: true, History: in.History}
+			return Write{Contested: true, Crowded: w.Crowded, History: in.History}
 		}
 	}
 	return w
@@ -81,8 +117,12 @@ func (in *Input) next() Write {
 		return in.nothing()
 	case in.Ours():
 		return in.update()
+	case in.takenOver():
+		return in.release()
 	case in.ID.Kind == object.ServiceAccount:
 		return in.link()
+	case in.Found.Unread() && in.Source != nil && in.Found.HubName() == "":
+		return Write{NeedsRead: true, History: in.History}
 	case in.adoptable():
 		return in.adopt()
 	default:
@@ -100,6 +140,8 @@ func (in *Input) create() Write {
 	}
 	w := Write{Action: Create, Wanted: in.Source.Editable(), History: in.History.with(in.Source, owned)}
 	w.Repair = in.History.source == in.Source && owned.restores(in.History.ownership, nil)
+	w.Crowded, w.ofSource = owned.crowded, true
+	follow(w.Wanted, in.Source, nil)
 	in.stamp(w.Wanted, owned)
 	added, _ := relink(w.Wanted, in.HubName, in.Claims.wanted.list(), nil)
 	w.History.links = slices.Concat(w.History.links, added)
@@ -109,31 +151,61 @@ func (in *Input) create() Write {
 func (in *Input) update() Write {
 	found, owned := in.Found, in.ownership()
 	switch {
-	case owned.revoked && found.Provisioned() && !in.AllClaimed:
+	// These copies serve runs that are not their owners.
+	case !in.AllClaimed && owned.revoked && (found.Provisioned() || owned.kept && !owned.wanted()):
 		return Write{NeedsAllClaims: true, History: in.History}
 	case owned.revoked && !owned.wanted():
 		return Write{Action: Withdraw, Found: found, History: in.History.with(nil, ownership{})}
 	case !owned.wanted():
 		return in.sweep()
+	case found.Unread() && (in.Source != nil || owned.changes(found)):
+		return Write{NeedsRead: true, Crowded: owned.crowded, History: in.History}
+	case found.Unread():
+		return Write{Crowded: owned.crowded, NeedsAllClaims: owned.awaitsClaims, History: in.History.with(nil, owned)}
 	}
-	w := Write{Found: found, Wanted: found.Editable(), History: in.History.with(in.Source, owned)}
-	if in.Source != nil {
+	w := Write{
+		Found: found, Wanted: found.Editable(), History: in.History.with(in.Source, owned),
+		Crowded: owned.crowded, NeedsAllClaims: owned.awaitsClaims, ofSource: in.Source != nil,
+	}
+	settled := in.History.settled(cmp.Or(in.Source, in.History.source), found)
+	if in.Source != nil && !settled {
 		follow(w.Wanted, in.Source, in.History.source)
 	}
 	in.stamp(w.Wanted, owned)
-	differs := !sameContent(found, w.Wanted)
+	differs := !settled && !sameContent(found, w.Wanted)
 	relinked := in.relink(&w)
 	switch {
 	case !differs && !relinked && !owned.changes(found):
 		return w
-	// The garbage collector cannot hit a new copy.
-	case !found.UpdatableTo(w.Wanted), in.Source != nil && owned.doomed(found):
+	// The garbage collector cannot hit a new copy. But to remake one that is in use is the very harm that it would do.
+	case !found.UpdatableTo(w.Wanted), in.Source != nil && owned.doomed(found) && !in.inUse():
 		w.Action = Recreate
 	default:
 		w.Action = Update
 	}
 	edited := differs && in.History.source == in.Source && owned.provisioned == found.Provisioned()
 	w.Repair = w.Repair || edited || owned.restores(in.History.ownership, found)
+	return w
+}
+
+// inUse reports whether the copy has served a run that is still there.
+func (in *Input) inUse() bool {
+	return in.Claims.Any(func(run *Claimant, claim *ItemClaim) bool { return claim.Served && in.mayOwn(run, claim) })
+}
+
+// release leaves a copy to the controller that has made itself an owner. It is the spoke's own from
+// then on, so an account keeps the record by which our links are removed.
+func (in *Input) release() Write {
+	if in.Found.Unread() {
+		return Write{NeedsRead: true, History: in.History}
+	}
+	w := Write{Action: Release, Found: in.Found, Wanted: in.Found.Editable(), History: History{links: in.History.links}}
+	isMark := func(key, _ string) bool { return isOurKey(key, "") && !isLinkRecord(key, "") }
+	maps.DeleteFunc(w.Wanted.Labels, isMark)
+	maps.DeleteFunc(w.Wanted.Annotations, isMark)
+	w.Wanted.OwnerReferences = slices.DeleteFunc(slices.Clone(in.Found.OwnerReferences), isOurOwner)
+	// A webhook that puts the label back must not get a write for each pass.
+	w.Repair, w.History.repairsUntil, w.History.released = in.History.released, in.History.repairsUntil, true
 	return w
 }
 
@@ -156,7 +228,7 @@ func (in *Input) sweep() Write {
 
 // adoptable reports whether an unlabelled git-auth Secret is what syncer-service left for one of the claimants.
 func (in *Input) adoptable() bool {
-	if in.Source == nil || in.Found.HubName() != "" {
+	if in.Source == nil || in.Found.HubName() != "" || hasForeignOwner(in.Found) {
 		return false
 	}
 	abandoned := len(in.Found.OwnerReferences) == 0 && in.Found.SameData(in.Source)
@@ -208,7 +280,7 @@ func (in *Input) relink(w *Write) bool {
 
 // stamp marks a copy as ours, and gives it its owners.
 func (in *Input) stamp(edit *object.Object, owned ownership) {
-	edit.Labels[syncer.LabelHub], edit.OwnerReferences = in.HubName, owned.owners
+	edit.Labels[syncer.LabelHub], edit.OwnerReferences = in.HubName, slices.Concat(owned.owners, owned.keeper)
 	delete(edit.Labels, syncer.LabelProvisioned)
 	if owned.provisioned {
 		edit.Labels[syncer.LabelProvisioned] = "true"

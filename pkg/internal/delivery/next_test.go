@@ -213,7 +213,7 @@ func TestASharedCopyServesAllWithFewOwners(t *testing.T) {
 	for i := range 2000 {
 		if len(runs) == 0 || random.IntN(100) < 52 {
 			name := strconv.Itoa(i)
-			runs = append(runs, w.claim(metav1.OwnerReference{Kind: "PipelineRun", Name: name, UID: types.UID(name)}, item(plan.Deliver)))
+			runs = append(runs, w.claim(metav1.OwnerReference{APIVersion: "tekton.dev/v1", Kind: "PipelineRun", Name: name, UID: types.UID(name)}, item(plan.Deliver)))
 		} else {
 			gone := random.IntN(len(runs))
 			w.dead[runs[gone].Owners[0].UID] = true

@@ -32,6 +32,13 @@ type Object struct {
 
 	// Spec is nil for the kinds that have the fields above.
 	Spec *Spec
+
+	// digest stands for the values in a summary, and is zero while the object holds them.
+	digest digest
+	// size is a summary's record of Size.
+	size int
+	// unread is true if only the metadata is known.
+	unread bool
 }
 
 // Spec is all that a spoke gets of an object of the other kinds, apart from its name.
@@ -58,8 +65,13 @@ func From(typed runtime.Object) *Object {
 	return nil
 }
 
-// Typed is the reverse of From.
-func (o *Object) Typed() runtime.Object { return o.Kind.Traits().write(o) }
+// Typed is the reverse of From. To send a summary would erase values and store digests, so that is a bug.
+func (o *Object) Typed() runtime.Object {
+	if !o.whole() {
+		panic(o.String() + " is a summary")
+	}
+	return o.Kind.Traits().write(o)
+}
 
 func (o *Object) immutable() *bool {
 	if !o.Immutable {
@@ -87,6 +99,9 @@ func (o *Object) Provisioned() bool { return o != nil && o.Labels[syncer.LabelPr
 // ProvisionedBy is Provisioned for one hub.
 func (o *Object) ProvisionedBy(hubName string) bool { return o.Provisioned() && o.HubName() == hubName }
 
+// Keeper reports whether the object, which may be nil, is no copy but an owner of copies.
+func (o *Object) Keeper() bool { return o != nil && o.Labels[syncer.LabelKeeper] != "" }
+
 // Key names the object.
 func (o *Object) Key() Key { return Key{Namespace: o.Namespace, ID: ID{Kind: o.Kind, Name: o.Name}} }
 
@@ -96,8 +111,14 @@ func (o Object) String() string { return o.Key().String() }
 // GoString is String for %#v.
 func (o Object) GoString() string { return o.String() }
 
-// SameData reports whether two objects hold the same type and values.
+// SameData reports whether two objects, or their summaries, are known to have the same type and values.
 func (o *Object) SameData(other *Object) bool {
+	switch {
+	case o.unread || other.unread:
+		return false
+	case o.digest != digest{} || other.digest != digest{}:
+		return o.Type == other.Type && o.valuesDigest() == other.valuesDigest()
+	}
 	return o.Type == other.Type && maps.EqualFunc(o.Data, other.Data, bytes.Equal) && maps.Equal(o.Text, other.Text) &&
 		(o.Spec == other.Spec || equality.Semantic.DeepEqual(o.Spec, other.Spec))
 }

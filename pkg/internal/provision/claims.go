@@ -41,6 +41,8 @@ type Claims struct {
 	Requesters map[Requester]Claim `json:"holders,omitempty"`
 	// Queues says since when each of our LocalQueues has been unwanted, if it is.
 	Queues map[string]time.Time `json:"queues,omitempty"`
+	// Sources says since when the source of each provisioned copy has been missing, if it is. The keys are like "Secret/push".
+	Sources map[string]time.Time `json:"sources,omitempty"`
 }
 
 // Unrecorded is the claims of objects that we find with no record.
@@ -63,21 +65,13 @@ func (c Claims) String() string {
 
 // Observe notes who asks now, and starts the clock of each requester and LocalQueue that no longer does.
 func (c Claims) Observe(d Desired, basis Basis, unwantedQueues []string, now time.Time) Claims {
-	now = now.UTC().Truncate(time.Millisecond)
-	since := func(recorded time.Time) time.Time {
-		// A time in the future would let whoever wrote it keep things for ever.
-		if recorded.IsZero() || recorded.After(now) {
-			return now
-		}
-		return recorded
-	}
-	next := Claims{Requesters: map[Requester]Claim{}, Queues: map[string]time.Time{}}
+	next := Claims{Requesters: map[Requester]Claim{}, Queues: map[string]time.Time{}, Sources: c.Sources}
 	for requester, claim := range c.Requesters {
 		if requester.In(d.Snapshot) != nil && !slices.Contains(d.Requesters, requester) && d.current[TheNamespace] != nil {
 			// It has only emptied its lists, and the Namespace still asks for it.
 			continue
 		}
-		claim.Left = since(claim.Left)
+		claim.Left = since(claim.Left, now)
 		if _, doubtful := d.doubtAbout(requester); doubtful {
 			claim.Left = time.Time{}
 		}
@@ -91,9 +85,17 @@ func (c Claims) Observe(d Desired, basis Basis, unwantedQueues []string, now tim
 		next.Requesters[requester] = claim
 	}
 	for _, name := range unwantedQueues {
-		next.Queues[name] = since(c.Queues[name])
+		next.Queues[name] = since(c.Queues[name], now)
 	}
 	return next
+}
+
+// since starts a clock unless it is running. A time in the future would let whoever wrote it keep things for ever.
+func since(recorded, now time.Time) time.Time {
+	if recorded.IsZero() || recorded.After(now) {
+		return now.UTC().Truncate(time.Millisecond)
+	}
+	return recorded
 }
 
 func (d Desired) doubtAbout(requester Requester) (message.Message, bool) {
@@ -122,7 +124,7 @@ type Verdict struct {
 
 // Release drops each claim whose requester has surely not asked for the whole grace period.
 func (c Claims) Release(d Desired, basis Basis, now time.Time) Verdict {
-	v := Verdict{Claims: Claims{Requesters: maps.Clone(c.Requesters), Queues: c.Queues}}
+	v := Verdict{Claims: Claims{Requesters: maps.Clone(c.Requesters), Queues: c.Queues, Sources: c.Sources}}
 	withheld := func(format string, args ...any) {
 		v.Messages = append(v.Messages, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. "+format, append([]any{d.Spoke}, args...)...))
 	}

@@ -2,7 +2,10 @@ package provision
 
 import (
 	"slices"
+	"time"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
@@ -41,4 +44,43 @@ func (c Claims) Plan(d Desired, copies []object.ID) *plan.Plan {
 	p.Items = append(p.Items, frozen...)
 	slices.SortFunc(p.Items, func(a, b plan.Item) int { return a.Compare(b.ID) })
 	return p
+}
+
+func sourceKey(id object.ID) string { return string(id.Kind) + "/" + id.Name }
+
+// ObserveSources starts the clock of each provisioned copy whose source has gone, and stops the others'.
+func (c Claims) ObserveSources(d Desired, copies []object.ID, now time.Time) Claims {
+	missing := map[string]time.Time{}
+	for _, id := range copies {
+		recorded, running := c.Sources[sourceKey(id)]
+		_, unknown := d.Snapshot.Unlisted[id.Kind]
+		if d.Snapshot.Sources.Get(id) == nil && (running || !unknown) {
+			missing[sourceKey(id)] = since(recorded, now)
+		}
+	}
+	c.Sources = missing
+	return c
+}
+
+// ExpiredCopies gives the copies whose sources have been gone for the whole grace period. Of the others whose
+// clocks run it gives word, and the time when the first is due. None expires while a requester is leaving:
+// the hub may have lost its sources as it lost that requester.
+func (c Claims) ExpiredCopies(d Desired, copies []object.ID, now time.Time) (expired []object.ID, scheduled []message.Message, due time.Time) {
+	if len(c.Leaving(d)) > 0 {
+		return nil, nil, due
+	}
+	for _, id := range slices.SortedFunc(slices.Values(copies), object.ID.Compare) {
+		gone, missing := c.Sources[sourceKey(id)]
+		switch end := gone.Add(d.Snapshot.Settings.ProvisionGrace); {
+		case !missing:
+		case now.Before(end):
+			due = earlier(due, end)
+			scheduled = append(scheduled, message.New(syncer.ReasonRemovalScheduled,
+				"%s is no longer on the hub. Its copy on spoke %q is removed at %s, or else with the runs that use it then.",
+				id, d.Spoke, end.Format(time.RFC3339)))
+		default:
+			expired = append(expired, id)
+		}
+	}
+	return expired, scheduled, due
 }

@@ -47,11 +47,43 @@ func (s Step) Target() *object.Object {
 	return s.Old
 }
 
+// Repeats reports whether the step is an update from and to the same as an earlier one.
+func (s Step) Repeats(earlier Step) bool {
+	return s.Verb == Update && earlier.Verb == Update && sameResource(s.Old, earlier.Old) && sameResource(s.New, earlier.New)
+}
+
+func sameResource(a, b *object.Object) bool {
+	return a.UID == b.UID && a.SameData(b) && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+}
+
+// Ignored reports whether an update that succeeded left the very version that was there, as a webhook can make it.
+func (s ObservedNamespace) Ignored(step Step) bool {
+	now := s.Get(step.Target().Kind, step.Target().Name)
+	return step.Verb == Update && now != nil && now.ResourceVersion == step.Old.ResourceVersion
+}
+
+// Shows reports whether the namespace is as the step would have left it.
+func (s ObservedNamespace) Shows(step Step) bool {
+	now := s.Get(step.Target().Kind, step.Target().Name)
+	replaced := step.Old == nil || now == nil || now.UID != step.Old.UID
+	switch step.Verb {
+	case Withdraw:
+		return replaced || now.DeletionTimestamp != nil
+	case Update:
+		return !replaced && sameResource(now, step.New)
+	default:
+		return replaced && now.ProvisionedBy(s.HubName)
+	}
+}
+
 // Ours reports whether we made the namespace.
 func (s ObservedNamespace) Ours() bool { return s.Namespace.ProvisionedBy(s.HubName) }
 
 // Get finds a resource, whoever made it.
 func (s ObservedNamespace) Get(kind object.Kind, name string) *object.Object {
+	if kind == object.Namespace {
+		return s.Namespace
+	}
 	if i := slices.IndexFunc(s.Resources, func(f *object.Object) bool { return f.Kind == kind && f.Name == name }); i >= 0 {
 		return s.Resources[i]
 	}
@@ -79,7 +111,7 @@ func (s ObservedNamespace) Claims() (claims Claims, recorded bool) {
 	for _, record := range s.claimRecords() {
 		stored := ParseClaims(record.Annotations[syncer.AnnotationClaims])
 		if !recorded {
-			claims, recorded = Claims{Requesters: map[Requester]Claim{}, Queues: stored.Queues}, true
+			claims, recorded = Claims{Requesters: map[Requester]Claim{}, Queues: stored.Queues, Sources: stored.Sources}, true
 		}
 		// They differ if we were stopped between two writes. The reading that keeps things longest holds.
 		for requester, claim := range stored.Requesters {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
@@ -34,9 +35,14 @@ func (r *Reconciler) Deliver(run types.NamespacedName, claim delivery.Claim) del
 		r.freeze(c)
 		return delivery.Report{Spoke: r.spoke.Name, Plan: &plan.Plan{}}
 	}
-	for id := range c.items {
-		if _, named := claim.Plan.Item(id); !named {
+	for id, own := range c.items {
+		switch _, named := claim.Plan.Item(id); {
+		case named:
+		case !own.Served || run.Name == "" || !claim.Plan.Keeps(id):
 			r.setItem(c, id, nil)
+		case own.Active:
+			// A glob listed it, and its source has been deleted. The run may still be using the copy.
+			r.setItem(c, id, &delivery.ItemClaim{Item: own.Item, Served: true})
 		}
 	}
 	report := delivery.Report{Spoke: r.spoke.Name, Plan: claim.Plan}
@@ -63,10 +69,11 @@ func (r *Reconciler) Deliver(run types.NamespacedName, claim delivery.Claim) del
 
 // Provision records what a namespace's tenant keeps on the spoke between runs. An empty
 // plan withdraws that. Until the first call, what was provisioned before is left alone.
-func (r *Reconciler) Provision(namespace string, p *plan.Plan) delivery.Report {
-	report := r.Deliver(types.NamespacedName{Namespace: namespace}, delivery.Claim{Plan: p})
+// The expired copies go whatever the plan says, unless a run uses them.
+func (r *Reconciler) Provision(namespace string, p *plan.Plan, expired ...object.ID) delivery.Report {
+	report := r.Deliver(types.NamespacedName{Namespace: namespace}, delivery.Claim{Plan: p, Expired: expired})
 	for _, made := range r.spoke.CopiesIn(namespace) {
-		if made.Provisioned() && !p.Keeps(made.Key().ID) {
+		if id := made.Key().ID; made.Provisioned() && (!p.Keeps(id) || slices.Contains(expired, id)) {
 			r.queue.Add(made.Key())
 		}
 	}
@@ -83,7 +90,7 @@ func (r *Reconciler) Suspend(run types.NamespacedName) {
 	}
 }
 
-// Release forgets a run that has left the spoke.
+// Release forgets a run that has left the spoke, or a tenant that has nothing there.
 func (r *Reconciler) Release(run types.NamespacedName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -106,15 +113,31 @@ func (r *Reconciler) freeze(c *claimant) {
 
 // setItem replaces or removes a claim on one name, and queues the name.
 func (r *Reconciler) setItem(c *claimant, id object.ID, claim *delivery.ItemClaim) {
-	s := r.state(object.Key{Namespace: c.Name.Namespace, ID: id})
-	matters := needsWrites(c.items[id]) || needsWrites(claim)
-	s.setClaim(&c.Claimant, claim)
+	s := r.stateOf(object.Key{Namespace: c.Name.Namespace, ID: id})
+	matters, priority := needsWrites(c.items[id]) || needsWrites(claim), queue.Normal
+	resumed := c.items[id] == nil || claim != nil && sameItem(c.items[id].Item, claim.Item)
+	r.setClaim(s, &c.Claimant, claim)
+	if claim != nil && claim.Active {
+		priority = s.priority()
+	}
+	if resumed && r.hasCopy(c, s.key) {
+		priority = queue.Low
+	}
 	if c.items[id] = claim; claim == nil {
 		delete(c.items, id)
 	}
 	if matters || len(s.claims.All) == 0 {
-		r.queue.Add(s.key)
+		r.queue.AddAt(s.key, priority)
 	}
+}
+
+// hasCopy reports whether the claimant was served before, as most have been at a restart.
+func (r *Reconciler) hasCopy(c *claimant, key object.Key) bool {
+	found, _ := r.spoke.Copy(key)
+	if c.Name.Name == "" {
+		return found.Provisioned()
+	}
+	return found != nil && len(c.Owners) > 0 && delivery.HasOwner(found.OwnerReferences, c.Owners[0].UID)
 }
 
 // needsWrites is false for a claim that only says who must hear of changes to the source.
@@ -122,7 +145,8 @@ func needsWrites(claim *delivery.ItemClaim) bool {
 	return claim != nil && claim.Item.Verdict != plan.Skip
 }
 
-// setOwners reports whether the owners have changed. The copies of one that has gone may be left over.
+// setOwners reports whether the owners have changed. The copies of one that has gone may be
+// left over, and those of a Workload pass to its twin.
 func (r *Reconciler) setOwners(c *claimant, owners []metav1.OwnerReference) bool {
 	if slices.EqualFunc(c.Owners, owners, func(a, b metav1.OwnerReference) bool { return a.UID == b.UID }) {
 		return false
@@ -132,21 +156,29 @@ func (r *Reconciler) setOwners(c *claimant, owners []metav1.OwnerReference) bool
 		if r.byOwner[owner.UID] == &c.Claimant {
 			delete(r.byOwner, owner.UID)
 		}
-		if delivery.HasOwner(owners, owner.UID) {
-			sameStay = true
-			continue
-		}
-		for _, made := range r.spoke.CopiesOf(c.Name.Namespace, owner.UID) {
-			r.queue.Add(made.Key())
+		sameStay = sameStay || delivery.HasOwner(owners, owner.UID)
+		if !delivery.HasOwner(owners, owner.UID) {
+			r.enqueueCopiesOf(c, owner)
 		}
 	}
-	for _, owner := range owners {
-		r.byOwner[owner.UID] = &c.Claimant
+	for i, owner := range owners {
+		if r.byOwner[owner.UID] = &c.Claimant; i > 0 {
+			r.enqueueCopiesOf(c, owner)
+		}
 	}
-	for _, own := range c.items {
+	for id, own := range c.items {
 		own.Served = own.Served && sameStay
+		if r.states[object.Key{Namespace: c.Name.Namespace, ID: id}].crowded {
+			r.queue.Add(object.Key{Namespace: c.Name.Namespace})
+		}
 	}
 	return true
+}
+
+func (r *Reconciler) enqueueCopiesOf(c *claimant, owner metav1.OwnerReference) {
+	for _, made := range r.spoke.CopiesOf(c.Name.Namespace, owner.UID) {
+		r.queue.Add(made.Key())
+	}
 }
 
 func sameItem(a, b plan.Item) bool {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/objects"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -23,116 +23,196 @@ const claimsRecheck = time.Second
 // masksExistence are the refusals that a create meets before the API server sees whether the name is taken.
 var masksExistence = []syncer.Reason{syncer.ReasonQuotaExceeded, syncer.ReasonSpokeRejected, syncer.ReasonSpokeForbidden}
 
-// decision is a write, and the name's watch as it was then.
-type decision struct {
-	delivery.Write
-	watch *spoke.NameWatch
+// pass is one look at one name. Claims may change between its stages; if they do, the name gets another pass.
+type pass struct {
+	*Reconciler
+	key   object.Key
+	state *copyState
+	// mayMoveLarge is false if a large object is to end the pass with objects.ErrTooLarge.
+	mayMoveLarge bool
+
+	// source and found have their values, and are nil unless this pass has read them.
+	source, found *object.Object
+
+	// The rest is as the last decision left it. Granted is the summary of the source, if that may be copied.
+	decision delivery.Write
+	granted  *object.Object
+	size     int
+	gitAuth  bool
+	watch    *spoke.NameWatch
+	// sent is true once the write is on its way, and stored is the summary of what it left.
+	sent   bool
+	stored *object.Object
 }
 
-// reconcile is one pass over one name. Claims may change between its stages; if they do, the name gets another pass.
 func (r *Reconciler) reconcile(ctx context.Context, key object.Key) queue.Result {
+	switch {
 	// Whatever restores a cache queues every name again.
+	case r.hub.Err() != nil || r.spoke.Err() != nil:
+		return queue.Result{}
+	case key == keyAll:
+		r.enqueueAll()
+		return queue.Result{}
+	case key.Name == "":
+		return r.reconcileKeepers(ctx, key.Namespace)
+	default:
+		return (&pass{Reconciler: r, key: key}).run(ctx)
+	}
+}
+
+func (r *Reconciler) reconcileLarge(ctx context.Context, key object.Key) queue.Result {
 	if r.hub.Err() != nil || r.spoke.Err() != nil {
 		return queue.Result{}
 	}
-	if key == keyAll {
-		r.enqueueAll()
+	result := (&pass{Reconciler: r, key: key, mayMoveLarge: true}).run(ctx)
+	// A further look is most often cheap.
+	if result.After > 0 {
+		r.queue.AddAfter(key, result.After)
+	}
+	return queue.Result{Backoff: result.Backoff, Floor: result.Floor}
+}
+
+func (p *pass) run(ctx context.Context) queue.Result {
+	began, outdated := p.begin(ctx)
+	if !began {
 		return queue.Result{}
 	}
-	var d decision
-	var made *object.Object
-	read, err := r.readSource(ctx, key)
+	var err error
+	if outdated {
+		err = p.learnSource(ctx)
+	}
 	if err == nil {
-		d = r.decide(ctx, key, read)
-		made, err = r.write(ctx, key, d)
+		p.decide(ctx)
 	}
-	return r.conclude(ctx, key, d, made, err)
+	if p.decision.NeedsRead {
+		if err = p.readFound(ctx); err == nil {
+			p.decide(ctx)
+		}
+	}
+	if err == nil {
+		err = p.write(ctx)
+	}
+	return p.conclude(ctx, err)
 }
 
-// source is a hub object as its copies get it.
-type source struct {
-	object *object.Object
-	expiry expiry.Finding
+// begin takes the name, unless a pass from the other queue has it. The source is outdated
+// if we lack the version that the hub has now, and some claim was granted that.
+func (p *pass) begin(ctx context.Context) (began, outdated bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.stateOf(p.key)
+	if s.passing {
+		s.missed = true
+		return false, false
+	}
+	s.passing, p.state, p.gitAuth = true, s, s.gitAuth
+	version := p.sources.version(p.key)
+	if p.observe(ctx, s) != nil || version == "" {
+		return true, false
+	}
+	return true, s.claims.Grants(version) && (s.Source == nil || s.Source.ResourceVersion != version)
 }
 
-// readSource fetches the source, if we lack the version that the hub has now and some claim was granted that.
-func (r *Reconciler) readSource(ctx context.Context, key object.Key) (*source, error) {
-	if !r.needsRead(ctx, key) {
-		return nil, nil
-	}
-	read, err := r.hub.Read(ctx, key)
-	if read == nil {
-		return nil, err
-	}
-	return &source{delivery.Portable(read), delivery.ExpiryOf(read)}, nil
+// learnSource reads a new version of the source, and remembers its summary.
+func (p *pass) learnSource(ctx context.Context) error {
+	return p.sources.read(ctx, p.key, p.gitAuth, func(source *object.Object) {
+		summary, expiry := source.Summary(), delivery.ExpiryOf(source)
+		if p.mayMove(summary.Size()) {
+			p.source = source
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.state.Source, p.state.Expiry, p.state.Altered = summary, expiry, false
+	})
 }
 
-func (r *Reconciler) needsRead(ctx context.Context, key object.Key) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s, current := r.state(key), r.hub.Source(key)
-	if r.observe(ctx, s) != nil || current == nil {
-		return false
+func (p *pass) mayMove(size int) bool { return p.mayMoveLarge || size <= maxSmall }
+
+// readFound reads the values of what has the name on the spoke.
+func (p *pass) readFound(ctx context.Context) error {
+	if !p.mayMove(p.size) {
+		return objects.ErrTooLarge
 	}
-	return s.claims.Grants(current.Version) && (s.Source == nil || s.Source.ResourceVersion != current.Version)
+	// The answer also has the object's managed fields.
+	limit := 2 * maxSmall
+	if p.mayMoveLarge {
+		limit = maxAnswer
+	}
+	found, err := p.spoke.Read(ctx, p.key, limit, p.watch)
+	if err != nil {
+		return err
+	}
+	summary := found.Summary()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.found, p.state.read = found, summary
+	return nil
 }
 
-func (r *Reconciler) decide(ctx context.Context, key object.Key, read *source) decision {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := r.state(key)
-	if read != nil {
-		s.Source, s.Expiry = read.object, read.expiry
+func (p *pass) decide(ctx context.Context) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, namespace := p.state, p.key.Namespace
+	if p.decision = (delivery.Write{}); p.observe(ctx, s) != nil {
+		return
 	}
-	if r.observe(ctx, s) != nil {
-		return decision{}
-	}
+	p.confirm(ctx, s)
 	in := delivery.Input{
-		ID: key.ID, Observed: s.Observed, Alive: r.alive(s), Claims: &s.claims, ByOwner: r.byOwner, History: s.history, Now: time.Now(),
+		ID: p.key.ID, Observed: s.Observed, Alive: p.alive(namespace), Claims: &s.claims, ByOwner: p.byOwner,
+		History: s.history, Now: time.Now(),
 	}
-	if tenant := r.claimants[types.NamespacedName{Namespace: key.Namespace}]; tenant != nil {
+	// The pass over the keepers reports it if they cannot be known.
+	in.Keeper, _ = p.spoke.Keeper(namespace, p.keeperName)
+	if tenant := p.claimants[types.NamespacedName{Namespace: namespace}]; tenant != nil {
 		in.Tenant = &tenant.Claimant
 	}
 	// A later version than the plans have seen may have gained a `deny`, and so may one that the cache has not.
-	current := r.hub.Source(key)
-	if current == nil || s.Source == nil || s.Source.ResourceVersion != current.Version || !s.claims.Grants(current.Version) {
+	if version := p.sources.version(p.key); s.Source == nil || s.Source.ResourceVersion != version || !s.claims.Grants(version) {
 		in.Source = nil
 	}
 	write := delivery.Next(in)
 	// To find this out takes a look at every run in the namespace, and few decisions depend on it.
-	if write.NeedsAllClaims && r.allClaimed(key.Namespace) {
+	if write.NeedsAllClaims && p.allClaimed(namespace) {
 		in.AllClaimed = true
 		write = delivery.Next(in)
 	}
 	if write.Action == "" {
 		s.history = write.History
 	}
-	return decision{write, s.watch}
+	p.setCrowded(s, write.Crowded)
+	p.decision, p.granted, p.watch, p.size = write, in.Source, s.watch, max(in.Source.Size(), in.Found.Size())
 }
 
 // conclude records how the pass went, notifies the claimants, and says when the next pass is due.
-func (r *Reconciler) conclude(ctx context.Context, key object.Key, d decision, made *object.Object, err error) queue.Result {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s, result := r.state(key), queue.Retry(err)
-	switch {
+func (p *pass) conclude(ctx context.Context, err error) queue.Result {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, d, result := p.state, p.decision, queue.Retry(err)
+	switch reason := message.Of(err).Reason; {
+	case errors.Is(err, objects.ErrTooLarge) && !p.mayMoveLarge:
+		priority := s.priority()
+		if d.NeedsRead && !s.gitAuth {
+			priority = queue.Low
+		}
+		p.large.AddAt(p.key, priority)
+		result = queue.Result{}
 	case errors.Is(err, errOwned):
 		result, err = queue.After(time.Minute), nil
-	case errors.Is(err, spoke.ErrExists), d.Action == delivery.Create && slices.Contains(masksExistence, message.Of(err).Reason):
+	case errors.Is(err, spoke.ErrExists), d.Action == delivery.Create && slices.Contains(masksExistence, reason):
 		s.taken = true
+	case p.sent && spoke.Unanswered(err):
+		s.unanswered, s.linked = &unanswered{d, time.Now()}, s.linked || leavesLinks(d, s.HubName)
 	case err != nil:
 	case d.Action != "":
-		if made != nil && d.Action != delivery.Link {
-			s.Made = made.UID
-		}
-		// Our own writes raise no change, and a webhook may have altered what was written.
-		s.history, result = d.History, queue.After(0)
-	case d.NeedsAllClaims:
+		s.wrote(d, p.stored)
+		// Our own writes raise no change.
+		result = queue.After(0)
+	case d.NeedsAllClaims, d.NeedsRead:
 		result = queue.After(claimsRecheck)
 	default:
 		result.After = d.After
 	}
-	observeErr := r.observe(ctx, s)
+	observeErr := p.observe(ctx, s)
 	if err != nil || observeErr == nil || d.Action != "" {
 		s.setFailure(err)
 	}
@@ -141,7 +221,31 @@ func (r *Reconciler) conclude(ctx context.Context, key object.Key, d decision, m
 	} else if errors.Is(err, spoke.ErrExists) && s.Found != nil {
 		result = queue.After(0)
 	}
-	r.notify(s)
-	r.forgetIfIdle(s)
+	if s.unanswered != nil {
+		result = result.And(queue.After(answerPatience))
+	}
+	if s.missed {
+		p.queue.AddAt(p.key, s.priority())
+	}
+	s.passing, s.missed = false, false
+	p.notify(s)
+	p.forgetIfIdle(s)
 	return result
+}
+
+// leavesLinks reports whether a write leaves links of ours on an account that is not.
+func leavesLinks(w delivery.Write, hubName string) bool {
+	return (w.Action == delivery.Link || w.Action == delivery.Release) && delivery.HasLinksOf(w.Wanted, hubName)
+}
+
+// wrote records a write that has succeeded. Stored is nil if it left nothing.
+func (s *copyState) wrote(w delivery.Write, stored *object.Object) {
+	s.history, s.read, s.unanswered = w.Done(stored), stored, nil
+	s.linked = s.linked || leavesLinks(w, s.HubName)
+	switch {
+	case w.Action == delivery.Release:
+		s.Made, s.taken = "", true
+	case w.Action != delivery.Link && stored != nil:
+		s.Made = stored.UID
+	}
 }

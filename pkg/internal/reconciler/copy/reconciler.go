@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,34 +22,52 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
-// workers bounds the writes in flight to one spoke.
-const workers = 64
+// Values are in memory only during a pass, so these bound the bytes in flight to one spoke. One namespace gets half.
+const (
+	// workers make the passes that move at most maxSmall bytes.
+	workers  = 128
+	maxSmall = 32 << 10
+	// largeWorkers make the others.
+	largeWorkers = 8
+)
 
-// keyAll stands for every name.
+// keyAll stands for every name. A key with only a namespace stands for its keepers.
 var keyAll = object.Key{}
 
 // Reconciler records claims at once, and then reconciles each name on a queue, so a copy that
 // a thousand runs share has one writer. Subscribers hear whose Report may have changed.
 type Reconciler struct {
 	informer.Broadcaster[types.NamespacedName]
-	hub   *hub.Cache
-	spoke *spoke.Cache
-	queue *queue.Queue[object.Key]
+	hub     *hub.Cache
+	spoke   *spoke.Cache
+	sources *sources
+	watches *spoke.NameWatches
+	// large has the names whose pass on queue found that it had to move a large object.
+	queue, large *queue.Queue[object.Key]
+	keeperName   string
 
-	// mu guards the rest, and all that it points to. No request is made under it.
+	// mu guards the rest, and all that it points to. No request is made under it, and no value is looked at.
 	mu        sync.Mutex
 	claimants map[types.NamespacedName]*claimant
 	byOwner   map[types.UID]*delivery.Claimant
-	states    map[object.Key]*copyState
+	crowds    map[string]*crowd
 	serial    uint64
-	watches   int
+
+	// lookup lets the hub's watch and the gauges read without waiting for mu. To change
+	// states, a state's claims or the two maps below takes both; to read them, either.
+	lookup   sync.RWMutex
+	states   map[object.Key]*copyState
+	expiries map[object.Key]time.Time
+	failures map[object.Key]message.Message
 }
 
 // New makes a Reconciler, which writes nothing until Run is called.
 func New(h *hub.Cache, s *spoke.Cache) *Reconciler {
 	return &Reconciler{
-		hub: h, spoke: s, queue: queue.New[object.Key]("copies", s.Name), claimants: map[types.NamespacedName]*claimant{},
-		byOwner: map[types.UID]*delivery.Claimant{}, states: map[object.Key]*copyState{},
+		hub: h, spoke: s, sources: newSources(h), watches: spoke.NewNameWatches(s), keeperName: delivery.KeeperName(s.HubName),
+		queue: queue.New[object.Key]("copies", s.Name), large: queue.New[object.Key]("large-copies", s.Name),
+		claimants: map[types.NamespacedName]*claimant{}, byOwner: map[types.UID]*delivery.Claimant{}, crowds: map[string]*crowd{},
+		states: map[object.Key]*copyState{}, expiries: map[object.Key]time.Time{}, failures: map[object.Key]message.Message{},
 	}
 }
 
@@ -56,16 +75,24 @@ func New(h *hub.Cache, s *spoke.Cache) *Reconciler {
 func (r *Reconciler) Run(ctx context.Context) {
 	r.hub.Subscribe(ctx, func(change hub.Change) {
 		if change.All {
-			r.queue.Add(keyAll)
+			r.queue.AddAt(keyAll, queue.Urgent)
 		}
 	})
 	r.spoke.Subscribe(ctx, func(change spoke.Change) {
-		if change.All || change.Object.Name != "" {
+		switch {
+		case change.All:
+			r.queue.AddAt(keyAll, queue.Urgent)
+		case change.Object.Name != "":
 			r.queue.Add(object.Key{Namespace: change.Namespace, ID: change.Object})
+		}
+		if strings.HasPrefix(change.Object.Name, r.keeperName) {
+			r.queue.Add(object.Key{Namespace: change.Namespace})
 		}
 	})
 	r.queue.Add(keyAll)
-	routine.All(ctx, r.findLinks, func(ctx context.Context) { r.queue.Run(ctx, workers, r.reconcile) })
+	routine.All(ctx, r.findLinks,
+		func(ctx context.Context) { r.queue.Run(ctx, workers, r.reconcile) },
+		func(ctx context.Context) { r.large.Run(ctx, largeWorkers, r.reconcileLarge) })
 }
 
 // findLinks queues the accounts that still have links from before a restart.
@@ -77,23 +104,35 @@ func (r *Reconciler) findLinks(ctx context.Context) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, key := range keys {
-		r.state(key).linked = true
+		r.stateOf(key).linked = true
 		r.queue.Add(key)
 	}
 }
 
+// enqueueAll puts the copies that are there, which are all but certain to be right, after those that are lacking.
 func (r *Reconciler) enqueueAll() {
+	for _, key := range r.spoke.CopyKeys() {
+		r.queue.AddAt(key, queue.Low)
+	}
+	for _, key := range r.spoke.KeeperKeys() {
+		r.queue.Add(object.Key{Namespace: key.Namespace})
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, key := range slices.AppendSeq(r.spoke.CopyKeys(), maps.Keys(r.states)) {
-		r.queue.Add(key)
+	for namespace := range r.crowds {
+		r.queue.Add(object.Key{Namespace: namespace})
+	}
+	for key, s := range r.states {
+		if found, _ := r.spoke.Copy(key); found == nil {
+			r.queue.AddAt(key, s.priority())
+		}
 	}
 }
 
-// Claimants names the runs whose plans have the object, whatever its verdict.
+// Claimants names the runs whose plans have the object, whatever its verdict. It waits for no pass and no run.
 func (r *Reconciler) Claimants(key object.Key) []types.NamespacedName {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.lookup.RLock()
+	defer r.lookup.RUnlock()
 	var names []types.NamespacedName
 	if s := r.states[key]; s != nil {
 		for claimant := range s.claims.All {
@@ -105,26 +144,29 @@ func (r *Reconciler) Claimants(key object.Key) []types.NamespacedName {
 
 // Expiries tells when the objects in use stop working. It leaves out git-auth, which is a run's own.
 func (r *Reconciler) Expiries() map[object.Key]time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	expiries := map[object.Key]time.Time{}
-	for key, s := range r.states {
-		if !s.Expiry.NotAfter.IsZero() && !s.gitAuth && s.Ours() {
-			expiries[key] = s.Expiry.NotAfter
-		}
-	}
-	return expiries
+	r.lookup.RLock()
+	defer r.lookup.RUnlock()
+	return maps.Clone(r.expiries)
 }
 
 // Failures gives what the spoke answered to the writes that are failing now.
 func (r *Reconciler) Failures() []message.Message {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	var failures []message.Message
-	for _, s := range r.states {
-		if !s.Failure.IsZero() {
-			failures = append(failures, s.Failure)
-		}
+	r.lookup.RLock()
+	defer r.lookup.RUnlock()
+	return slices.Collect(maps.Values(r.failures))
+}
+
+// publish records what Expiries and Failures give for a key. Either may be zero.
+func (r *Reconciler) publish(key object.Key, expiry time.Time, failure message.Message) {
+	if r.expiries[key].Equal(expiry) && r.failures[key] == failure {
+		return
 	}
-	return failures
+	r.lookup.Lock()
+	defer r.lookup.Unlock()
+	if r.expiries[key] = expiry; expiry.IsZero() {
+		delete(r.expiries, key)
+	}
+	if r.failures[key] = failure; failure.IsZero() {
+		delete(r.failures, key)
+	}
 }

@@ -2,20 +2,21 @@ package copy
 
 import (
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
-// maxIdleWatches bounds the names that are watched only to spare a run a needless warning.
-const maxIdleWatches = 256
-
-// copyState is all that we know of one name. The Reconciler's lock guards it, and every function here needs that lock.
+// copyState is all that we know of one name. Its objects are summaries, so it holds no value.
+// The Reconciler's lock guards it, and every function here needs that lock.
 type copyState struct {
 	key object.Key
 	delivery.View
@@ -30,20 +31,39 @@ type copyState struct {
 	taken bool
 	// watch follows the name while it is not known to be our copy's.
 	watch *spoke.NameWatch
+	// read is what we last read or wrote there. It stands in where a cache has only the metadata of that version.
+	read *object.Object
+	// unanswered is a write that may have been made.
+	unanswered *unanswered
+	// provisioned is what the tenant last heard of the copy, and crowded what the keepers did.
+	provisioned, crowded bool
+	// passing is true during a pass from either queue. The other queue then sets missed, and leaves.
+	passing, missed bool
 }
 
-func (r *Reconciler) state(key object.Key) *copyState {
+func (s *copyState) priority() queue.Priority {
+	if s.gitAuth {
+		return queue.Urgent
+	}
+	return queue.Normal
+}
+
+func (r *Reconciler) stateOf(key object.Key) *copyState {
 	s := r.states[key]
 	if s == nil {
 		s = &copyState{key: key}
 		s.HubName, s.Spoke = r.spoke.HubName, r.spoke.Name
+		r.lookup.Lock()
+		defer r.lookup.Unlock()
 		r.states[key] = s
 	}
 	return s
 }
 
-func (s *copyState) setClaim(claimant *delivery.Claimant, claim *delivery.ItemClaim) {
+func (r *Reconciler) setClaim(s *copyState, claimant *delivery.Claimant, claim *delivery.ItemClaim) {
+	r.lookup.Lock()
 	s.claims.Set(claimant, claim)
+	r.lookup.Unlock()
 	if claim == nil {
 		return
 	}
@@ -73,6 +93,16 @@ func (s *copyState) report(claimant *delivery.Claimant, claim *delivery.ItemClai
 
 // notify tells of the claimants whose outcomes have changed.
 func (r *Reconciler) notify(s *copyState) {
+	var expires time.Time
+	if !s.gitAuth && s.Ours() && len(s.claims.All) > 0 {
+		expires = s.Expiry.NotAfter
+	}
+	r.publish(s.key, expires, s.Failure)
+	// A tenant has to hear even of copies that it does not claim: it ends when the last has gone.
+	if provisioned := s.Ours() && s.Found.Provisioned(); s.Known && provisioned != s.provisioned {
+		s.provisioned = provisioned
+		r.Broadcast(types.NamespacedName{Namespace: s.key.Namespace})
+	}
 	if s.View == s.notified {
 		return
 	}
@@ -85,25 +115,24 @@ func (r *Reconciler) notify(s *copyState) {
 	}
 }
 
-// observe finds out what has the name. Our copies are all cached; anything else takes a watch of its own.
+// observe finds out what has the name. Our copies are all cached; anything else takes a watch.
 func (r *Reconciler) observe(ctx context.Context, s *copyState) error {
 	found, err := r.spoke.Copy(s.key)
 	switch {
 	case err != nil:
-	case found != nil || !r.needsWatch(s):
-		r.stopWatch(s)
+	case found != nil || !s.needsWatch():
+		s.stopWatch()
 		s.taken = false
 	default:
 		if s.watch == nil {
-			s.watch = r.spoke.WatchName(ctx, s.key)
-			r.watches++
+			s.watch = r.watches.Watch(ctx, s.key)
 		}
 		if found, err = s.watch.Get(); err == nil {
 			s.linked = delivery.HasLinksOf(found, s.HubName)
 		}
 	}
 	s.Probed, s.Known = err == nil, err == nil
-	s.SetFound(found, r.alive(s))
+	r.setFound(s, found)
 	return err
 }
 
@@ -115,26 +144,32 @@ func (r *Reconciler) observeCached(s *copyState) {
 		found, err = s.watch.Get()
 	}
 	s.Known = err == nil
-	s.SetFound(found, r.alive(s))
+	r.setFound(s, found)
 }
 
-func (r *Reconciler) alive(s *copyState) delivery.Alive {
-	return func(owner metav1.OwnerReference) bool { return r.spoke.Alive(s.key.Namespace, owner) }
+func (r *Reconciler) setFound(s *copyState, found *object.Object) {
+	if found.Unread() && s.read != nil && s.read.ResourceVersion == found.ResourceVersion {
+		found = s.read
+	}
+	s.SetFound(found, r.alive(s.key.Namespace))
+	s.Altered = s.history.Altered(s.Source, found)
 }
 
-func (r *Reconciler) needsWatch(s *copyState) bool {
+func (r *Reconciler) alive(namespace string) delivery.Alive {
+	return func(owner metav1.OwnerReference) bool { return r.spoke.Alive(namespace, owner) }
+}
+
+func (s *copyState) needsWatch() bool {
 	mayBeForeign := s.taken || s.key.ID == object.DefaultAccount
-	affordable := s.watch != nil || r.watches < maxIdleWatches
 	return s.linked || s.claims.Any(func(_ *delivery.Claimant, claim *delivery.ItemClaim) bool {
-		return mayBeForeign && claim.Active && claim.Item.Permitted() || claim.SeeksOwn() && (claim.Item.Blocks || affordable)
+		return mayBeForeign && claim.Active && claim.Item.Permitted() || claim.SeeksOwn()
 	})
 }
 
-func (r *Reconciler) stopWatch(s *copyState) {
+func (s *copyState) stopWatch() {
 	if s.watch != nil {
 		s.watch.Stop()
 		s.watch = nil
-		r.watches--
 	}
 }
 
@@ -143,10 +178,16 @@ func (r *Reconciler) forgetIfIdle(s *copyState) {
 	if len(s.claims.All) > 0 {
 		return
 	}
+	r.setCrowded(s, false)
 	s.Source, s.Expiry, s.history = nil, expiry.Finding{}, s.history.WithoutSource()
 	labelled := s.Found != nil && s.Found.HubName() == s.HubName
-	if s.Known && !s.linked && !labelled {
-		r.stopWatch(s)
-		delete(r.states, s.key)
+	// While a kind cannot be watched, its names are kept only for what the caches will not show again.
+	if s.linked || labelled || s.unanswered != nil || !s.Known && (s.Made != "" || s.provisioned) {
+		return
 	}
+	s.stopWatch()
+	r.publish(s.key, time.Time{}, message.Message{})
+	r.lookup.Lock()
+	defer r.lookup.Unlock()
+	delete(r.states, s.key)
 }

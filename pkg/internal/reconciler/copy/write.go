@@ -4,77 +4,100 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
-	"knative.dev/pkg/logging"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/objects"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/metrics"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
+
+// maxAnswer is more than an API server lets an object take.
+const maxAnswer = 4 << 20
 
 var errOwned = errors.New("the copy has an owner that the caches do not show")
 
-// write carries out a decision, and gives what it made. A write that succeeds has a line in the audit log.
-func (r *Reconciler) write(ctx context.Context, key object.Key, d decision) (*object.Object, error) {
+// write carries out the decision. A write that succeeds has a line in the audit log.
+func (p *pass) write(ctx context.Context) error {
+	d := p.decision
 	if d.Contested {
-		return nil, message.New(syncer.ReasonContested, "Something on spoke %q keeps undoing our writes, so they are slowed down.", r.spoke.Name).
+		return message.New(syncer.ReasonContested, "Something on spoke %q keeps undoing our writes, so they are slowed down.", p.spoke.Name).
 			WithFix("Have GitOps tools and webhooks there leave it, and its links, alone.")
 	}
 	if d.Action == "" {
-		return nil, nil
+		return nil
 	}
-	made, err := r.send(ctx, d)
-	if err == nil {
-		r.audit(ctx, key, d.Write)
+	wanted, err := p.fill(ctx, d.Wanted)
+	if err != nil {
+		return err
 	}
-	return made, err
+	p.sent = true
+	switch p.stored, err = p.send(ctx, d, wanted, p.watch); {
+	case err != nil:
+	case p.stored != nil && !p.stored.SameData(d.Wanted):
+		p.audit(ctx, p.key, d, "altered", true)
+	default:
+		p.audit(ctx, p.key, d)
+	}
+	return err
 }
 
-func (r *Reconciler) send(ctx context.Context, d decision) (*object.Object, error) {
-	switch d.Action {
-	case delivery.Update, delivery.Adopt, delivery.Link:
-		return r.spoke.Update(ctx, d.Wanted, d.watch)
+// fill gives the summary that is to be written its values. It asks the hub first, which
+// is near, so that a change of owners is one request on the spoke like any other write.
+func (p *pass) fill(ctx context.Context, summary *object.Object) (*object.Object, error) {
+	if summary == nil {
+		return nil, nil
+	}
+	if !p.mayMove(p.size) {
+		return nil, objects.ErrTooLarge
+	}
+	whole := summary.Fill(p.source, p.found)
+	if whole == nil && p.source == nil && p.granted != nil {
+		err := p.sources.read(ctx, p.key, p.gitAuth, func(source *object.Object) {
+			if source.ResourceVersion == p.granted.ResourceVersion {
+				p.source = source
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		whole = summary.Fill(p.source, p.found)
+	}
+	if whole == nil && p.found == nil && p.decision.Found != nil {
+		if err := p.readFound(ctx); err != nil {
+			return nil, err
+		}
+		whole = summary.Fill(p.source, p.found)
+	}
+	if whole == nil {
+		return nil, spoke.ErrStale
+	}
+	return whole, nil
+}
+
+// send makes a write, with wanted in place of its summary, and gives the summary of what it left.
+func (r *Reconciler) send(ctx context.Context, w delivery.Write, wanted *object.Object, watch *spoke.NameWatch) (*object.Object, error) {
+	switch w.Action {
+	case delivery.Update, delivery.Adopt, delivery.Link, delivery.Release:
+		return r.spoke.Update(ctx, wanted, watch)
 	case delivery.Sweep:
-		for _, owner := range d.Found.OwnerReferences {
-			if exists, err := r.spoke.OwnerExists(ctx, d.Found.Namespace, owner); exists || err != nil {
+		for _, owner := range w.Found.OwnerReferences {
+			if exists, err := r.spoke.OwnerExists(ctx, w.Found.Namespace, owner); exists || err != nil {
 				return nil, cmp.Or(err, errOwned)
 			}
 		}
 	}
-	if d.Found != nil {
-		if err := r.spoke.Delete(ctx, d.Found, d.watch); err != nil || d.Wanted == nil {
+	if w.Found != nil {
+		if err := r.spoke.Delete(ctx, w.Found, watch); err != nil || wanted == nil {
 			return nil, err
 		}
 	}
-	fresh := *d.Wanted
+	fresh := *wanted
 	fresh.ObjectMeta = metav1.ObjectMeta{
 		Namespace: fresh.Namespace, Name: fresh.Name, Labels: fresh.Labels, Annotations: fresh.Annotations, OwnerReferences: fresh.OwnerReferences,
 	}
-	return r.spoke.Create(ctx, &fresh, d.watch)
-}
-
-func (r *Reconciler) audit(ctx context.Context, key object.Key, w delivery.Write) {
-	count := metrics.Spoke(r.spoke.Name)
-	if w.Repair {
-		count.Repaired(ctx, key.Kind)
-	}
-	if w.Action == delivery.Sweep {
-		count.Swept(ctx, key.Kind)
-	}
-	count.Wrote(ctx, key.Kind, string(w.Action))
-
-	var owners []string
-	for _, o := range []*object.Object{w.Wanted, w.Found} {
-		for _, owner := range ptr.Deref(o, object.Object{}).OwnerReferences {
-			owners = append(owners, owner.Name)
-		}
-	}
-	slices.Sort(owners)
-	logging.FromContext(ctx).Infow("audit", "action", w.Action, "namespace", key.Namespace, "kind", key.Kind, "name", key.Name,
-		"owners", slices.Compact(owners), "repair", w.Repair)
+	return r.spoke.Create(ctx, &fresh, watch)
 }

@@ -60,12 +60,13 @@ func (p *pass) run(ctx context.Context) {
 		p.keepCopies(copiesErr)
 		return
 	}
+	p.confirmWrites(ctx)
 	p.review(ctx)
 	if !p.ensureNamespace(ctx) {
 		return
 	}
 	guarded := p.ensureGuards(ctx)
-	report := p.provision()
+	report := p.provision(ctx)
 	if p.serving() && guarded && !report.Busy() {
 		p.ensureQueues(ctx, report)
 	}
@@ -78,7 +79,7 @@ func (p *pass) readHub(copiesErr error) bool {
 	snapshot, err := p.hub.Snapshot(p.namespace)
 	if err != nil {
 		// Who asks is not known, so there is no one to tell. The Spoke's status has it.
-		p.unsure, p.idle = true, !present
+		p.unsure = true
 		p.copier.Suspend(types.NamespacedName{Namespace: p.namespace})
 		return false
 	}
@@ -140,12 +141,12 @@ func (p *pass) keepCopies(copiesErr error) {
 	p.copier.Provision(p.namespace, p.planned)
 }
 
-// found makes the namespace and stores the claims. It reports whether anything can be done in it.
+// ensureNamespace makes the namespace and stores the claims. It reports whether anything can be done in it.
 func (p *pass) ensureNamespace(ctx context.Context) bool {
 	switch gone := p.observed.Namespace == nil || p.observed.Namespace.DeletionTimestamp != nil; {
 	case gone && !p.serving():
 		p.claims, p.copies, p.messages, p.idle = &provision.Claims{}, nil, nil, p.observed.Namespace == nil
-		p.provision()
+		p.provision(ctx)
 		return false
 	case gone && p.observed.Namespace != nil:
 		p.addMessage(message.New(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace))
@@ -184,9 +185,9 @@ func (p *pass) ensureGuards(ctx context.Context) bool {
 	return true
 }
 
-func (p *pass) provision() delivery.Report {
+func (p *pass) provision(ctx context.Context) delivery.Report {
 	p.planned = p.claims.Plan(p.desired, p.copies)
-	report := p.copier.Provision(p.namespace, p.planned)
+	report := p.copier.Provision(p.namespace, p.planned, p.expiredCopies(ctx)...)
 	p.unsure = p.unsure || report.Busy()
 	for _, problem := range report.Problems() {
 		if p.serving() && !slices.Contains(p.common, problem) {

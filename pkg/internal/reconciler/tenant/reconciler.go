@@ -35,7 +35,8 @@ const (
 )
 
 const (
-	workers = 4
+	// workers are so many that a few tenants whose writes hang do not hold them all.
+	workers = 16
 	// roleRecheck is how often a spoke without the optional role is asked whether it has it now.
 	roleRecheck = 10 * time.Minute
 	// A tenant gets writeBurst passes that write, and then one each writeEvery, so that
@@ -69,8 +70,8 @@ type state struct {
 	// claims is nil until the spoke's record has been read.
 	claims *provision.Claims
 	writes *rate.Limiter
-	// taken says when to try again for each resource whose name the spoke's own object has.
-	taken map[string]time.Time
+	// resources has what the last writes showed of some resources.
+	resources map[object.ID]*resourceState
 
 	removal
 	eventState
@@ -88,6 +89,11 @@ func New(tenants *hubtenants.Cache, s *spoke.Cache, copier *copy.Reconciler, rec
 func (r *Reconciler) Run(ctx context.Context) {
 	defer r.watching.Wait()
 	r.hub.Subscribe(ctx, r.hubChanged)
+	r.spoke.Subscribe(ctx, func(change spoke.Change) {
+		if change.All {
+			r.queue.Add(keyAll)
+		}
+	})
 	r.copier.Subscribe(ctx, func(claimant types.NamespacedName) {
 		if claimant.Name == "" {
 			r.queue.Add(claimant.Namespace)
@@ -193,13 +199,20 @@ func (r *Reconciler) begin(namespace string) *state {
 	return r.states[namespace]
 }
 
+// end forgets a tenant that has nothing on the spoke, here and in the copier.
 func (r *Reconciler) end(p *pass) {
+	p.forgetResources()
+	// Only a later pass ends the events that hold now, or that may, and only a known tenant is sure to get one.
+	done := p.idle && p.next == (queue.Result{}) && !p.unsure && len(p.common) == 0
+	if p.idle && !p.unsure {
+		r.copier.Release(types.NamespacedName{Namespace: p.namespace})
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p.passing = false; p.planned != nil {
 		p.plan = p.planned
 	}
-	if p.idle && p.next == (queue.Result{}) {
+	if done {
 		delete(r.states, p.namespace)
 	}
 }

@@ -43,7 +43,7 @@ func (p *pass) review(ctx context.Context) {
 	for _, queue := range p.observed.Surplus(p.queues, object.LocalQueue) {
 		unwanted = append(unwanted, queue.Name)
 	}
-	claims := p.claims.Observe(p.desired, p.tenant.Basis, unwanted, p.now)
+	claims := p.claims.Observe(p.desired, p.tenant.Basis, unwanted, p.now).ObserveSources(p.desired, p.copies, p.now)
 	p.claims = &claims
 	if len(claims.Requesters) > 0 {
 		p.removal, p.requesters = removal{}, slices.Sorted(maps.Keys(claims.Requesters))
@@ -88,15 +88,41 @@ func (p *pass) restore() provision.Claims {
 
 // confirm gives what is desired as the hub itself has it now. A cache may be behind, and nothing is removed on its word alone.
 func (p *pass) confirm(ctx context.Context) (provision.Desired, provision.Basis, error) {
-	// The edit that cannot be read may be the one that was to prevent this.
-	if err := p.hub.SettingsErr(); err != nil {
-		return provision.Desired{}, provision.Basis{}, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
+	if err := p.settingsErr(); err != nil {
+		return provision.Desired{}, provision.Basis{}, err
 	}
 	snapshot, basis, err := p.hub.Confirm(ctx, p.namespace, p.desired.Snapshot)
 	if err != nil {
 		return provision.Desired{}, basis, err
 	}
 	return provision.DesiredOf(snapshot, p.spoke.Name), basis, nil
+}
+
+// expiredCopies gives the copies whose sources have been gone for the grace period, and still are by the hub's own word.
+func (p *pass) expiredCopies(ctx context.Context) []object.ID {
+	expired, scheduled, due := p.claims.ExpiredCopies(p.desired, p.copies, p.now)
+	if p.requeueAt(due); len(scheduled) > 0 {
+		p.addMessage(message.Join(scheduled))
+	}
+	return slices.DeleteFunc(expired, func(id object.ID) bool {
+		exists, err := false, p.settingsErr()
+		if err == nil {
+			exists, err = p.copier.SourceExists(ctx, object.Key{Namespace: p.namespace, ID: id})
+		}
+		if err != nil {
+			p.addError(err)
+			p.next.Backoff = true
+		}
+		return exists || err != nil
+	})
+}
+
+// settingsErr withholds a removal, since the edit that cannot be read may be the one that was to prevent it.
+func (p *pass) settingsErr() error {
+	if err := p.hub.SettingsErr(); err != nil {
+		return message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. %v", p.spoke.Name, err)
+	}
+	return nil
 }
 
 // remove deletes the resources that nobody claims.

@@ -1,0 +1,145 @@
+package copy
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"knative.dev/pkg/logging"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+const (
+	// keeperPause is the least time between two passes over a namespace's keepers, so that arrivals share their writes.
+	keeperPause = 2 * time.Second
+	// keeperRounds are enough to make the first keeper, make further ones, and tie the first to those.
+	keeperRounds = 3
+	// keeperLinger is how long keepers that no copy needs are left, for the next crowd or the garbage collector.
+	keeperLinger = time.Minute
+)
+
+// crowd is one namespace's copies that need keepers.
+type crowd struct {
+	copies map[*copyState]struct{}
+	// passed is when the keepers last had a pass, and needed when a pass last found a use for them.
+	passed, needed time.Time
+}
+
+func (r *Reconciler) crowdIn(namespace string) *crowd {
+	if r.crowds[namespace] == nil {
+		r.crowds[namespace] = &crowd{copies: map[*copyState]struct{}{}, needed: time.Now()}
+	}
+	return r.crowds[namespace]
+}
+
+func (r *Reconciler) setCrowded(s *copyState, crowded bool) {
+	if !crowded && !s.crowded {
+		return
+	}
+	c := r.crowdIn(s.key.Namespace)
+	if c.copies[s], s.crowded = struct{}{}, crowded; !crowded {
+		delete(c.copies, s)
+	}
+	r.queue.Add(object.Key{Namespace: s.key.Namespace})
+}
+
+// reconcileKeepers is one pass over the keepers of a namespace.
+func (r *Reconciler) reconcileKeepers(ctx context.Context, namespace string) queue.Result {
+	if wait := r.untilKeepersPass(namespace); wait > 0 {
+		return queue.After(wait)
+	}
+	var result queue.Result
+	var writes []delivery.Write
+	var err error
+	for range keeperRounds {
+		if writes, result, err = r.decideKeepers(namespace); len(writes) > 0 {
+			err, result = r.writeKeepers(ctx, writes), queue.After(keeperPause)
+		}
+		if err != nil || len(writes) == 0 {
+			break
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key, failure := object.Key{Namespace: namespace}, message.Lasting(err)
+	if r.crowds[namespace] == nil {
+		r.publish(key, time.Time{}, message.Message{})
+		return queue.Result{}
+	}
+	if !failure.IsZero() && failure != r.failures[key] {
+		logging.FromContext(ctx).Warnw("Cannot keep a copy that many runs share", "namespace", namespace, "error", err)
+	}
+	r.publish(key, time.Time{}, failure)
+	if err != nil {
+		return queue.Retry(err)
+	}
+	return result
+}
+
+func (r *Reconciler) untilKeepersPass(namespace string) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.crowdIn(namespace)
+	wait := keeperPause - time.Since(c.passed)
+	if wait <= 0 {
+		c.passed = time.Now()
+	}
+	return wait
+}
+
+// decideKeepers gives the next writes, or else says when to look again.
+func (r *Reconciler) decideKeepers(namespace string) ([]delivery.Write, queue.Result, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.crowdIn(namespace)
+	first, err := r.spoke.Keeper(namespace, r.keeperName)
+	keepers := delivery.Keepers{HubName: r.spoke.HubName, Namespace: namespace, Found: r.spoke.KeepersIn(namespace), Alive: r.alive(namespace)}
+	switch {
+	case len(c.copies) == 0 && len(keepers.Found) == 0:
+		delete(r.crowds, namespace)
+		return nil, queue.Result{}, nil
+	case err != nil:
+		return nil, queue.Result{}, err
+	case len(c.copies) == 0:
+		return r.spentKeepers(c, first, keepers.Found), queue.After(keeperLinger), nil
+	}
+	c.needed = time.Now()
+	for s := range c.copies {
+		keepers.Serve(s.Found, &s.claims)
+		if first != nil && s.Ours() && !delivery.HasOwner(s.Found.OwnerReferences, first.UID) && s.Failure.IsZero() {
+			r.queue.Add(s.key)
+		}
+	}
+	return keepers.Next(), queue.Result{}, nil
+}
+
+// spentKeepers sweeps the keepers once no copy has had a use for them for a while. A twin that
+// a finalizer holds would otherwise keep them for ever.
+func (r *Reconciler) spentKeepers(c *crowd, first *object.Object, all []*object.Object) (writes []delivery.Write) {
+	// Not knowing a kind's copies is no proof that none has the keeper.
+	if r.spoke.CopiesErr() != nil || first != nil && len(r.spoke.CopiesOf(first.Namespace, first.UID)) > 0 {
+		c.needed = time.Now()
+	}
+	if time.Since(c.needed) < keeperLinger {
+		return nil
+	}
+	for _, keeper := range slices.DeleteFunc(all, func(o *object.Object) bool { return o.DeletionTimestamp != nil }) {
+		writes = append(writes, delivery.Write{Action: delivery.Withdraw, Found: keeper})
+	}
+	return writes
+}
+
+func (r *Reconciler) writeKeepers(ctx context.Context, writes []delivery.Write) error {
+	for _, w := range writes {
+		if _, err := r.send(ctx, w, w.Wanted, nil); err != nil {
+			return err
+		}
+		r.audit(ctx, cmp.Or(w.Wanted, w.Found).Key(), w)
+	}
+	return nil
+}

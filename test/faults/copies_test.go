@@ -1,0 +1,288 @@
+package faults_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
+)
+
+func writesOf(name string) proxy.Match {
+	return proxy.Writes.And(func(r proxy.Request) bool { return r.Name == name })
+}
+
+// keptByEach passes if each run owns the Secret, directly or through ConfigMaps.
+func (w *world) keptByEach(s *spoke, name string, runs []*rig.Run) rig.Check {
+	return func(ctx context.Context) error {
+		secret, secretErr := w.Secrets(s.cluster).Get(ctx, name, metav1.GetOptions{})
+		keepers, err := s.cluster.Kube.CoreV1().ConfigMaps(w.Namespace).List(ctx, metav1.ListOptions{})
+		if err := errors.Join(secretErr, err); err != nil {
+			return err
+		}
+		owners := secret.OwnerReferences
+		for i := 0; i < len(owners); i++ {
+			for _, keeper := range keepers.Items {
+				if keeper.UID == owners[i].UID {
+					owners = append(owners, keeper.OwnerReferences...)
+				}
+			}
+		}
+		for _, run := range runs {
+			if !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return owner.Name == run.Name }) {
+				return fmt.Errorf("%s does not keep %s", run.Name, name)
+			}
+		}
+		return nil
+	}
+}
+
+func (s *spoke) recallAll(ctx context.Context, runs []*rig.Run) error {
+	var group errgroup.Group
+	for _, run := range runs {
+		group.Go(func() error { return run.Recall(ctx, s.cluster) })
+	}
+	return group.Wait()
+}
+
+func TestASharedCopyOutlastsAllItsOwnersAtOnceAndGoesWhileWeAreDown(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	w.CreateSources("shared-a")
+	r := w.start()
+	runs := w.newRuns(36, "shared-a")
+	w.send(s, runs...)
+	w.Eventually(w.delivered(s, runs...), w.keptByEach(s, "shared-a", runs))
+	made := w.Secret(s.cluster, "shared-a")
+	if writes := s.Requests(writesOf(made.Name)); len(made.OwnerReferences) > 16 || len(writes) > 16 {
+		t.Errorf("the copy has %d owners after %d updates", len(made.OwnerReferences), len(writes))
+	}
+
+	// No write of ours can come between the owners' going and the garbage collector.
+	end := s.Hang(proxy.Writes)
+	var owners, rest []*rig.Run
+	for _, run := range runs {
+		if slices.ContainsFunc(made.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Name == run.Name }) {
+			owners = append(owners, run)
+		} else {
+			rest = append(rest, run)
+		}
+	}
+	w.Must(s.recallAll(w.Context(), owners))
+	w.Eventually(func(context.Context) error {
+		if left := w.Secret(s.cluster, made.Name).OwnerReferences; len(left) != 1 {
+			return fmt.Errorf("the garbage collector has left the owners %v", left)
+		}
+		return nil
+	})
+	end()
+	w.Eventually(w.keptByEach(s, made.Name, rest), func(context.Context) error {
+		if len(w.Secret(s.cluster, made.Name).OwnerReferences) < 8 {
+			return errors.New("the owners are not topped up")
+		}
+		return nil
+	})
+
+	w.Must(r.Stop(), s.recallAll(w.Context(), rest[1:]))
+	w.Eventually(w.NoSecret(s.cluster, rest[1].Secret.Name))
+	w.Consistently(func(context.Context) error {
+		if w.Secret(s.cluster, made.Name).UID != made.UID {
+			return errors.New("the copy was made again")
+		}
+		return nil
+	})
+	w.Must(rest[0].Recall(w.Context(), s.cluster))
+	w.Eventually(s.cluster.Holds(w.Namespace))
+}
+
+func TestAWriteWhoseAnswerIsLostHasOneAuditLine(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	r := w.start()
+	s.LoseAnswers(secretWrites)
+	run := w.sendRun(s)
+	audited := func(want int) rig.Check {
+		return func(context.Context) error {
+			if r.writes() != want || strings.Count(r.Log(), `"answered":false`) != want {
+				return fmt.Errorf("the log has %d audit lines, want %d that are unanswered", r.writes(), want)
+			}
+			return nil
+		}
+	}
+	w.Eventually(w.delivered(s, run), audited(1))
+	w.EditSecret(clusters.Hub, run.Secret.Name, fixture.Rotate)
+	w.Eventually(w.holds(s, run.Secret.Name), audited(2))
+	w.Consistently(audited(2))
+}
+
+// override installs a webhook that sets a label and a value on each Secret written in the namespace.
+func (w *world) override(s *spoke) {
+	const patch = `[{"op": "add", "path": "/metadata/labels/team", "value": "theirs"},
+		{"op": "add", "path": "/data/token", "value": "dGhlaXJz"}]`
+	webhook := httptest.NewUnstartedServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if json.NewDecoder(r.Body).Decode(&review) != nil {
+			out.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		review.Response = &admissionv1.AdmissionResponse{
+			UID: review.Request.UID, Allowed: true, Patch: []byte(patch), PatchType: new(admissionv1.PatchTypeJSONPatch),
+		}
+		_ = json.NewEncoder(out).Encode(review)
+	}))
+	webhook.TLS = &tls.Config{Certificates: []tls.Certificate{clusters.Certificate}}
+	webhook.StartTLS()
+	w.Cleanup(webhook.Close)
+	ca, err := json.Marshal(s.cluster.Config.CAData)
+	w.Must(err, s.cluster.ApplyYAML(w.Context(), "", fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+- name: override.example.com
+  clientConfig: {url: %[2]q, caBundle: %[3]s}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}]
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  timeoutSeconds: 30`, w.Namespace, webhook.URL, ca)))
+	w.Eventually(func(ctx context.Context) error {
+		probe := fixture.NewSecret("probe")
+		probe.Labels = map[string]string{"team": "a"}
+		probe, err := w.Secrets(s.cluster).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && probe.Labels["team"] != "theirs" {
+			return errors.New("the webhook is not called yet")
+		}
+		return err
+	})
+}
+
+func TestACopySettlesWithAWebhookThatOverridesIt(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	w.override(s)
+	source := fixture.NewSecret("shared-a")
+	source.Labels = map[string]string{"team": "a"}
+	w.CreateSecret(clusters.Hub, source)
+	w.start()
+	run := w.sendGated(s, source.Name)
+	w.Eventually(preStepIs(s, run, corev1.ConditionTrue), run.Told(syncer.ReasonDelivered))
+	w.Consistently(s.isNotSent(proxy.Verb("update", "delete")))
+
+	w.EditSecret(clusters.Hub, source.Name, func(secret *corev1.Secret) { secret.Data["more"] = []byte("new") })
+	w.Eventually(s.isSent(writesOf(source.Name)))
+	w.Consistently(func(ctx context.Context) error {
+		if writes, events := s.Requests(proxy.Verb("update", "delete")), eventsOf(ctx, run); len(writes) != 1 || len(events) != 1 {
+			return fmt.Errorf("one rotation made the writes %v, and the run has the events %q", writes, events)
+		}
+		return nil
+	})
+}
+
+func TestNamesThatAreLookedForShareAWatch(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	w.start()
+	var runs []*rig.Run
+	for i := range 2 {
+		var names []string
+		for j := range 200 {
+			names = append(names, fmt.Sprintf("shared-%d-%03d", i, j))
+		}
+		runs = append(runs, w.sendRun(s, names...))
+	}
+	w.Eventually(runs[0].Told(syncer.ReasonSourceMissing), runs[1].Told(syncer.ReasonSourceMissing))
+	last := w.sendGated(s, "shared-last")
+	w.Eventually(last.Told(syncer.ReasonSourceMissing, "shared-last"))
+	if open := s.Open(proxy.Watches); open > 150 {
+		t.Errorf("%d watches are open", open)
+	}
+	w.CreateSecret(s.cluster, fixture.NewSecret("shared-last"))
+	w.Eventually(preStepIs(s, last, corev1.ConditionTrue))
+
+	for _, run := range append(runs, last) {
+		w.Must(run.Finish(w.Context(), s.cluster))
+	}
+	w.Eventually(func(context.Context) error {
+		if open := s.Open(proxy.Watches.And(proxy.Resource("secrets"))); open != 1 {
+			return fmt.Errorf("%d watches on Secrets are open", open)
+		}
+		return nil
+	})
+}
+
+func TestLargeCopiesAreCheckedAfterARestartAndKeepAllWhenTheirOwnersChange(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	names, note := []string{"shared-a", "shared-b", "shared-c"}, strings.Repeat("note ", 1000)
+	for _, name := range names {
+		source := fixture.NewSecret(name)
+		source.Data["bulk"], source.Annotations = bytes.Repeat([]byte(rand.Text()), 20000), map[string]string{"hub": note}
+		w.CreateSecret(clusters.Hub, source)
+	}
+	whole := fixture.All(w.holds(s, names[0]), w.holds(s, names[1]), w.holds(s, names[2]))
+	r := w.start()
+	first := w.sendRun(s, names...)
+	w.Eventually(w.delivered(s, first), whole)
+	w.Must(r.Stop())
+
+	w.EditSecret(s.cluster, names[0], func(secret *corev1.Secret) { secret.Data["bulk"][0]++ })
+	w.EditSecret(s.cluster, names[1], func(secret *corev1.Secret) { secret.Annotations["spoke"] = note + "local" })
+	since := proxy.Since(time.Now())
+	w.start()
+	w.Eventually(whole, s.isSent(since.And(proxy.Verb("get")).And(func(r proxy.Request) bool { return r.Name == names[2] })))
+	w.Consistently(s.isNotSent(since.And(proxy.Writes).And(proxy.Not(writesOf(names[0])))))
+
+	second := w.sendGated(s, names...)
+	w.Eventually(preStepIs(s, second, corev1.ConditionTrue), whole, w.keptByEach(s, names[1], []*rig.Run{first, second}))
+	if got := w.Secret(s.cluster, names[1]).Annotations; got["hub"] != note || got["spoke"] != note+"local" {
+		t.Errorf("the copy has the annotations %.200q", got)
+	}
+}
+
+func TestWritesThatHangLeaveWorkersForGitAuth(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	var names []string
+	var created errgroup.Group
+	created.SetLimit(8)
+	for i := range 150 {
+		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("config-", i)}}
+		names = append(names, configMap.Name)
+		created.Go(func() error {
+			return fixture.ErrOf(clusters.Hub.Kube.CoreV1().ConfigMaps(w.Namespace).Create(w.Context(), configMap, metav1.CreateOptions{}))
+		})
+	}
+	w.Must(created.Wait())
+	hung := proxy.Writes.And(proxy.Resource("configmaps"))
+	s.Hang(hung)
+	w.start()
+	greedy := w.newRun()
+	greedy.PipelineRun.Annotations[syncer.AnnotationConfigMaps] = strings.Join(names, ",")
+	w.send(s, greedy)
+	w.Eventually(s.isSent(hung), w.delivered(s, greedy), w.delivered(s, w.sendRun(s)))
+	w.Consistently(func(context.Context) error {
+		if open := s.Open(hung); open > 100 {
+			return fmt.Errorf("one namespace has %d writes in flight, with 128 workers", open)
+		}
+		return nil
+	})
+}
