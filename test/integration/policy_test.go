@@ -224,3 +224,26 @@ func TestBadSettingsKeepTheLastGoodOnes(t *testing.T) {
 	n.Must(configure(context.Background(), map[string]string{"hold-timeout": ""}))
 	n.Eventually(n.copied(east, later.Secret.Name))
 }
+
+// A console's rerun keeps the annotations of the first run, which still owns the Secret.
+func TestARerunGetsTheGitAuthOfAFinishedRunOfItsRepository(t *testing.T) {
+	n := newTenant(t, nil)
+	first := n.send(n.NewRun("first"), west)
+	rerun := func(name, repository string) *rig.Run {
+		run := n.NewRun(name)
+		run.Secret, run.PipelineRun.Spec = first.Secret, first.PipelineRun.Spec
+		run.PipelineRun.Annotations[packeys.GitAuthSecret] = first.Secret.Name
+		run.PipelineRun.Annotations[packeys.Repository] = repository
+		return n.sendBare(run, east)
+	}
+	n.Eventually(first.Told(syncer.ReasonDelivered))
+	early := rerun("early", rig.Repository)
+	n.Eventually(early.Told(syncer.ReasonNeverDelivered, first.Secret.Name), n.NoSecret(east, first.Secret.Name))
+	n.Must(early.Finish(n.Context(), east), first.Finish(n.Context(), west))
+	n.Eventually(n.NoSecret(west, first.Secret.Name))
+
+	n.Eventually(rerun("stranger", "other").Told(syncer.ReasonNeverDelivered, first.Secret.Name))
+	n.Now(n.NoSecret(east, first.Secret.Name))
+	again := rerun("again", rig.Repository)
+	n.Eventually(again.Told(syncer.ReasonDelivered), n.copied(east, first.Secret.Name), n.ownedBy(east, first.Secret.Name, again.Name))
+}
