@@ -16,9 +16,8 @@ import (
 
 const (
 	// past holds the history. It is listed before the tenant, as old runs are queued before a new one.
-	past = "archive"
-	// lookOn is how long memory is watched after a start.
-	lookOn = 25 * time.Second
+	past           = "archive"
+	konfluxExample = "examples/pipelinerun-konflux.yaml"
 )
 
 // history measures memory and a restart on a hub that holds much that is of no concern.
@@ -49,7 +48,7 @@ func history(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	if err := w.reportUsage(ctx, "first start", first); err != nil {
+	if err := w.reportUsage(ctx, "first start", first, 1); err != nil {
 		return err
 	}
 	second, err := w.restart(ctx, first, direct, runs[1])
@@ -57,7 +56,7 @@ func history(ctx context.Context, w *world) error {
 		return err
 	}
 	w.report("floor", "%s", short(floor))
-	return errors.Join(w.reportUsage(ctx, "second start", second), w.stop(second))
+	return errors.Join(w.reportUsage(ctx, "second start", second, 1), w.stop(second))
 }
 
 // restart reports the time from stopping one process until the next has served a run that was admitted between them.
@@ -81,8 +80,16 @@ func (w *world) restart(ctx context.Context, old *rig.Controller, route route, r
 	return controller, nil
 }
 
-func (w *world) reportUsage(ctx context.Context, label string, controller *rig.Controller) error {
-	if err := sleep(ctx, lookOn); err != nil {
+// reportUsage waits until that many spokes are available and the subject has come to rest. The peer may never do so.
+func (w *world) reportUsage(ctx context.Context, label string, controller *rig.Controller, spokes int) error {
+	var err error
+	if w.subject.peer {
+		err = sleep(ctx, 25*time.Second)
+	} else {
+		available := func(ctx context.Context) error { return w.available(ctx, spokes) }
+		err = errors.Join(rig.Eventually(ctx, w.limit, available), w.settle(ctx, controller))
+	}
+	if err != nil {
 		return err
 	}
 	used, err := usageOf(controller)
@@ -104,7 +111,7 @@ func (w *world) fillSecrets(ctx context.Context) error {
 
 // fillRuns leaves what a Konflux build does: the run with its resolved spec, its Secret, and its Workload.
 func (w *world) fillRuns(ctx context.Context) error {
-	model, err := w.hub.LoadRun(past, "model", "examples/pipelinerun-konflux.yaml")
+	model, err := w.hub.LoadRun(past, "model", konfluxExample)
 	if err != nil {
 		return err
 	}

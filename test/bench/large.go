@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/pem"
 	"errors"
-	"flag"
 	"fmt"
 	"strings"
 	"sync"
@@ -22,21 +21,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
-var copyScale = flag.Float64("copy-scale", 1,
-	"bundles, large-run, slow-link, hang, edit, watches: a factor on the number of tenants, large objects or runs.")
-
-func init() {
-	scenarios = append(scenarios,
-		scenario{name: "bundles", measure: bundles, oursOnly: true},
-		scenario{name: "large-run", measure: largeRun, oursOnly: true},
-		scenario{name: "slow-link", measure: slowLink, oursOnly: true},
-		scenario{name: "hang", measure: hangingWrites, oursOnly: true},
-		scenario{name: "edit", measure: repositoryEdit, oursOnly: true},
-		scenario{name: "watches", measure: openWatches, oursOnly: true},
-	)
-}
-
-func scaled(count int) int { return max(1, int(float64(count)**copyScale)) }
+func (s settings) scaled(count int) int { return max(1, int(float64(count)*s.scale)) }
 
 // largeValue is nearly all that an object may hold, and cannot be compressed.
 func largeValue() map[string][]byte {
@@ -192,7 +177,7 @@ func bundles(ctx context.Context, w *world) error {
 		certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.rig.Certificate.Certificate[0]})
 		bundle := map[string][]byte{"ca.crt": bytes.Repeat(certificate, 220<<10/len(certificate))}
 		asks := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "true", %q: "ca"}}}`, syncer.AnnotationProvision, syncer.AnnotationConfigMaps)
-		namespaces := numbered("team", scaled(400))
+		namespaces := numbered("team", w.scaled(400))
 		err := inParallel(ctx, writers, namespaces, func(ctx context.Context, namespace string) error {
 			if err := w.hub.Tenant(ctx, namespace); err != nil {
 				return err
@@ -210,7 +195,7 @@ func bundles(ctx context.Context, w *world) error {
 // largeRun has one run on each of two spokes ask for 250 ConfigMaps of 1 MiB.
 func largeRun(ctx context.Context, w *world) error {
 	return onTwoSpokes(ctx, w, func(both []*world) error {
-		names := numbered("large", min(scaled(250), 250))
+		names := numbered("large", min(w.scaled(250), 250))
 		if err := w.createConfigMaps(ctx, tenant, names, largeValue()); err != nil {
 			return err
 		}
@@ -225,7 +210,7 @@ func largeRun(ctx context.Context, w *world) error {
 
 // slowLink restarts the controller behind 20 Mbit/s, with 60 Secrets of 1 MiB on the spoke, and then has it write more.
 func slowLink(ctx context.Context, w *world) error {
-	old, fresh := numbered("shared-old", min(scaled(60), 250)), numbered("shared-new", 10)
+	old, fresh := numbered("shared-old", min(w.scaled(60), 250)), numbered("shared-new", 10)
 	const allow = `{"metadata": {"annotations": {"` + syncer.AnnotationAllowSecrets + `": "shared-*"}}}`
 	_, err := w.hub.Kube.CoreV1().Namespaces().Patch(ctx, tenant, types.MergePatchType, []byte(allow), metav1.PatchOptions{})
 	err = errors.Join(err, inParallel(ctx, 4, append(old, fresh...), func(ctx context.Context, name string) error {

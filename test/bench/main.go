@@ -19,6 +19,7 @@ import (
 type settings struct {
 	delay, pause, idle, limit                                         time.Duration
 	samples, burst, secrets, secretKiB, finished, live, spokes, share int
+	scale                                                             float64
 	pprofPort                                                         uint
 	env                                                               []string
 }
@@ -48,6 +49,13 @@ var scenarios = []scenario{
 	{name: "pre-step", measure: preStep, oursOnly: true},
 	{name: "hold", measure: hold, oursOnly: true},
 	{name: "shared", measure: shared, oursOnly: true},
+	{name: "bundles", measure: bundles, oursOnly: true},
+	{name: "large-run", measure: largeRun, oursOnly: true},
+	{name: "twins", measure: twins, oursOnly: true},
+	{name: "slow-link", measure: slowLink, oursOnly: true},
+	{name: "hang", measure: hangingWrites, oursOnly: true},
+	{name: "edit", measure: repositoryEdit, oursOnly: true},
+	{name: "watches", measure: openWatches, oursOnly: true},
 }
 
 func main() {
@@ -72,6 +80,8 @@ func main() {
 	flag.DurationVar(&s.idle, "idle", 150*time.Second, "idle, spokes: how long to look on.")
 	flag.IntVar(&s.spokes, "spokes", 100, "spokes: idle spokes to add.")
 	flag.IntVar(&s.share, "share", 1000, "shared: live runs that share one Secret.")
+	flag.Float64Var(&s.scale, "scale", 1,
+		"bundles, large-run, twins, slow-link, hang, edit, watches: a `factor` on the number of tenants, objects or runs.")
 	flag.UintVar(&s.pprofPort, "pprof", 0, "Have the controller serve /debug/pprof/ on this `port`, on every interface.")
 	flag.Func("env", "A `NAME=value` for the measured program, such as GOGC=50. It may be repeated.", func(pair string) error {
 		s.env = append(s.env, pair)
@@ -120,8 +130,8 @@ func runAll(s settings, chosen []scenario, subjects []subject) error {
 		return fmt.Errorf("%q is not a flag: name scenarios with -run", flag.Arg(0))
 	case len(subjects) == 0:
 		return errors.New("-only-peer needs -peer")
-	case min(s.samples, s.burst, s.live, s.spokes, s.share) < 1 || min(s.secrets, s.secretKiB, s.finished) < 0:
-		return errors.New("sizes start at 1, or at 0 for the history")
+	case min(s.samples, s.burst, s.live, s.spokes, s.share) < 1 || min(s.secrets, s.secretKiB, s.finished) < 0 || s.scale <= 0:
+		return errors.New("sizes start at 1, or at 0 for the history, and -scale is above 0")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()

@@ -61,7 +61,7 @@ func (w *world) reportAgainstQuiet(label string, loaded, quiet timings) {
 func hangingWrites(ctx context.Context, w *world) error {
 	own := func(run string) []string { return numbered(run, 20) }
 	err := w.addNeighbour(ctx, nil)
-	for _, run := range numbered("run", scaled(25)) {
+	for _, run := range numbered("run", w.scaled(25)) {
 		err = errors.Join(err, w.createConfigMaps(ctx, neighbour, own(run), nil))
 	}
 	if err != nil {
@@ -77,7 +77,7 @@ func hangingWrites(ctx context.Context, w *world) error {
 	}
 	hung := proxy.Writes.And(proxy.Namespace(neighbour))
 	w.toSpoke.Hang(hung)
-	if err := w.placeNeighbours(ctx, scaled(25), own); err != nil {
+	if err := w.placeNeighbours(ctx, w.scaled(25), own); err != nil {
 		return err
 	}
 	var loaded timings
@@ -95,7 +95,7 @@ func hangingWrites(ctx context.Context, w *world) error {
 // of another Repository whose 300 runs share 100 ConfigMaps of 1 MiB on the first.
 func repositoryEdit(ctx context.Context, w *world) error {
 	return onTwoSpokes(ctx, w, func(both []*world) error {
-		names, runs := numbered("large", 100), scaled(300)
+		names, runs := numbered("large", 100), w.scaled(300)
 		hasLarge, largeErr := w.countCopies(ctx, "configmaps")
 		hasSecrets, secretsErr := w.countCopies(ctx, "secrets")
 		err := errors.Join(largeErr, secretsErr, w.addNeighbour(ctx, map[string]string{syncer.AnnotationConfigMaps: "large-*"}))
@@ -153,7 +153,7 @@ func openWatches(ctx context.Context, w *world) error {
 		return err
 	}
 	w.report("idle", "%d watches", w.toSpoke.Open(proxy.Watches))
-	if err := w.placeNeighbours(ctx, scaled(20), func(run string) []string { return numbered(run, 250) }); err != nil {
+	if err := w.placeNeighbours(ctx, w.scaled(20), func(run string) []string { return numbered(run, 250) }); err != nil {
 		return err
 	}
 	most := 0
@@ -168,7 +168,7 @@ func openWatches(ctx context.Context, w *world) error {
 			for _, event := range told.Items {
 				runs[event.InvolvedObject.Name] = true
 			}
-			if len(runs) < scaled(20) {
+			if len(runs) < w.scaled(20) {
 				return fmt.Errorf("%d runs have been told what they lack", len(runs))
 			}
 			return nil
