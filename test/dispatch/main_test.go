@@ -5,6 +5,7 @@ package dispatch_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
@@ -14,7 +15,7 @@ import (
 var clusters *rig.Rig
 
 func TestMain(m *testing.M) {
-	options := rig.Options{Spokes: 2, Dispatch: true, Resolvers: true}
+	options := rig.Options{Spokes: 2, Dispatch: true, Resolvers: true, WorkerLostTimeout: 3 * time.Second}
 	fixture.Suite{Rig: options, Parallel: 16, WatchLeaks: true, Setup: setup}.Main(m)
 }
 

@@ -183,13 +183,7 @@ func TestAnEvictedRunKeepsItsSecretsForFinally(t *testing.T) {
 	n := newTenant(t)
 	run := n.newStoppableRun()
 	spoke := n.start(run)
-	n.Eventually(func(ctx context.Context) error {
-		onHub, err := run.On(ctx, clusters.Hub)
-		if err == nil && !onHub.HasStarted() {
-			return fmt.Errorf("the hub has not heard that %s started", run.Name)
-		}
-		return err
-	})
+	n.Eventually(startedOnHub(run))
 	n.Must(run.UpdateWorkloadStatus(t.Context(), clusters.Hub, preempt))
 	n.Eventually(hasSpecStatus(run, clusters.Hub, tektonv1.PipelineRunSpecStatusStoppedRunFinally))
 	n.awaitTwinStopping(run, spoke)
