@@ -66,7 +66,7 @@ func ClassifyError(spoke, verb, resource, namespace string, err error) error {
 			WithFix("Create it, or set %s on the Repository.", syncer.AnnotationProvision)
 	case apierrors.IsNotFound(err) && (verb == "watch" || verb == "list" || verb == "create"):
 		return says(syncer.ReasonCRDMissing, "does not serve %s.", resource).
-			WithFix("Install Tekton Pipelines and Kueue 0.15 or later there.")
+			WithFix("Install Tekton Pipelines there, and a Kueue that serves v1beta2.")
 	case apierrors.IsNotFound(err):
 		return ErrStale
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):

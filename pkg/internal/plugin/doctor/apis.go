@@ -20,7 +20,7 @@ import (
 var sharedAPIs = []struct{ groupVersion, resource, older, project string }{
 	{"tekton.dev/v1", "pipelineruns", "tekton.dev/v1beta1", "Tekton Pipelines"},
 	{"tekton.dev/v1beta1", "customruns", "", "Tekton Pipelines"},
-	{"kueue.x-k8s.io/v1beta2", "workloads", "kueue.x-k8s.io/v1beta1", "Kueue (0.15 or later)"},
+	{"kueue.x-k8s.io/v1beta2", "workloads", "kueue.x-k8s.io/v1beta1", "Kueue"},
 }
 
 // These two do the work of client-go's discovery client, whose methods take no context and
