@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
@@ -42,6 +43,11 @@ func (p *planner) judge(id object.ID, n *need) Item {
 	case dead:
 		item.Verdict = Skip
 		item.Message = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub, so it is left out.", id, n.where)
+	case !onHub && n.gitAuth && strings.HasPrefix(id.Name, gitAuthPrefix):
+		item.Verdict = Missing
+		item.Message = message.New(syncer.ReasonSourceMissing,
+			"%s is not on the hub. Pipelines-as-Code makes it just after the run.", id).
+			WithFix("If this lasts, see its watcher's log and its setting secret-auto-create, or start the run again through it.")
 	case !onHub:
 		item.Verdict = Missing
 		item.Message = message.New(syncer.ReasonSourceMissing, "%s (%s) is not on the hub.", id, n.where).
