@@ -36,7 +36,9 @@ type history struct {
 	// born is when each twin was made.
 	born map[types.UID]int
 	// secrets are all the versions of a name on a spoke.
-	secrets map[at][]secretVersion
+	secrets map[at][]objectVersion
+	// keepers are all the versions of the ConfigMaps through which runs own a shared copy.
+	keepers map[at][]objectVersion
 	// foreign are the Secrets that are not ours.
 	foreign map[at]bool
 	passes  map[types.UID]pass
@@ -46,7 +48,7 @@ type history struct {
 // at is a run or a Secret on a spoke.
 type at struct{ spoke, name string }
 
-type secretVersion struct {
+type objectVersion struct {
 	revision int
 	deleted  bool
 	owners   []metav1.OwnerReference
@@ -61,7 +63,7 @@ type pass struct {
 func (w *world) recordHistory(spokes []*spoke) *history {
 	h := &history{
 		needs: map[string][]string{}, held: map[string]bool{}, placed: map[at]int{}, born: map[types.UID]int{},
-		secrets: map[at][]secretVersion{}, foreign: map[at]bool{}, passes: map[types.UID]pass{},
+		secrets: map[at][]objectVersion{}, keepers: map[at][]objectVersion{}, foreign: map[at]bool{}, passes: map[types.UID]pass{},
 	}
 	// The namespace is new, so nothing in it is older than this.
 	list, err := clusters.Hub.Kube.CoreV1().Secrets(w.Namespace).List(w.Context(), metav1.ListOptions{})
@@ -78,6 +80,7 @@ func (w *world) recordHistory(spokes []*spoke) *history {
 	follow("", clusters.Hub.Kueue.KueueV1beta2().Workloads(w.Namespace).Watch)
 	for _, s := range spokes {
 		follow(s.name, s.cluster.Kube.CoreV1().Secrets(w.Namespace).Watch)
+		follow(s.name, s.cluster.Kube.CoreV1().ConfigMaps(w.Namespace).Watch)
 		follow(s.name, s.cluster.Tekton.TektonV1().PipelineRuns(w.Namespace).Watch)
 		follow(s.name, s.cluster.Tekton.TektonV1beta1().CustomRuns(w.Namespace).Watch)
 	}
@@ -111,12 +114,16 @@ func (h *history) record(spoke string, event watch.Event) {
 		if _, known := h.passes[o.UID]; o.IsSuccessful() && !known {
 			h.passes[o.UID] = pass{revision, spoke, o.OwnerReferences[0]}
 		}
+	case *corev1.ConfigMap:
+		if key := (at{spoke, o.Name}); o.Labels[syncer.LabelKeeper] != "" {
+			h.keepers[key] = append(h.keepers[key], objectVersion{revision, event.Type == watch.Deleted, o.OwnerReferences})
+		}
 	case *corev1.Secret:
 		key := at{spoke, o.Name}
 		if len(h.secrets[key]) == 0 && o.Labels[syncer.LabelHub] != clusters.Hub.Name {
 			h.foreign[key] = true
 		}
-		h.secrets[key] = append(h.secrets[key], secretVersion{revision, event.Type == watch.Deleted, o.OwnerReferences})
+		h.secrets[key] = append(h.secrets[key], objectVersion{revision, event.Type == watch.Deleted, o.OwnerReferences})
 	}
 }
 
@@ -153,19 +160,12 @@ func (h *history) check(context.Context) error {
 			}
 			continue
 		}
-		for i, version := range versions {
-			if created := i == 0 || versions[i-1].deleted; created && len(version.owners) == 0 {
-				errs = append(errs, fmt.Errorf("%w: %v at revision %d", errOwnerless, key, version.revision))
-			}
-			for _, owner := range version.owners {
-				if placed := h.placed[at{key.spoke, owner.Name}]; placed == 0 || placed > version.revision {
-					errs = append(errs, fmt.Errorf("%w: %v for %s at revision %d", errWrongSpoke, key, owner.Name, version.revision))
-				}
-				if !slices.Contains(h.needs[owner.Name], key.name) || key.name == privateSecret {
-					errs = append(errs, fmt.Errorf("%w: %v for %s at revision %d", errNotEntitled, key, owner.Name, version.revision))
-				}
-			}
-		}
+		errs = append(errs, h.checkOwners(key, versions, func(run string) bool {
+			return slices.Contains(h.needs[run], key.name) && key.name != privateSecret
+		})...)
+	}
+	for key, versions := range h.keepers {
+		errs = append(errs, h.checkOwners(key, versions, func(string) bool { return true })...)
 	}
 	for _, p := range h.passes {
 		for _, name := range h.needs[p.twin.Name] {
@@ -175,6 +175,27 @@ func (h *history) check(context.Context) error {
 		}
 	}
 	return errors.Join(errs[:min(len(errs), 20)]...)
+}
+
+// checkOwners judges the runs that have owned a copy or a keeper. An owner that is a keeper is judged by its own.
+func (h *history) checkOwners(key at, versions []objectVersion, entitled func(run string) bool) (errs []error) {
+	for i, version := range versions {
+		if created := i == 0 || versions[i-1].deleted; created && len(version.owners) == 0 {
+			errs = append(errs, fmt.Errorf("%w: %v at revision %d", errOwnerless, key, version.revision))
+		}
+		for _, owner := range version.owners {
+			if h.keepers[at{key.spoke, owner.Name}] != nil {
+				continue
+			}
+			if placed := h.placed[at{key.spoke, owner.Name}]; placed == 0 || placed > version.revision {
+				errs = append(errs, fmt.Errorf("%w: %v for %s at revision %d", errWrongSpoke, key, owner.Name, version.revision))
+			}
+			if !entitled(owner.Name) {
+				errs = append(errs, fmt.Errorf("%w: %v for %s at revision %d", errNotEntitled, key, owner.Name, version.revision))
+			}
+		}
+	}
+	return errs
 }
 
 // served reports whether the Secret was on the spoke at some moment between the twin's creation

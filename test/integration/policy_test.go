@@ -218,7 +218,9 @@ func TestBadSettingsKeepTheLastGoodOnes(t *testing.T) {
 
 	// After a restart there are no good ones, and what they narrow is unknown.
 	made, later := n.Secret(east, "pull"), n.NewRun("later")
+	controller.Options.NoWait = true // It will not be ready.
 	controller.WhileDown(t, func() { n.send(later, east) })
+	controller.Options.NoWait = false
 	n.Eventually(later.Told(syncer.ReasonSettingsInvalid))
 	n.Consistently(n.NoSecret(east, later.Secret.Name), n.Unchanged(east, made))
 	n.Must(configure(context.Background(), map[string]string{"hold-timeout": ""}))
