@@ -28,9 +28,12 @@ func TestCopyLeavesTheHubsMetadataBehind(t *testing.T) {
 	run := n.send(n.NewRun("build"), east)
 	n.Eventually(n.copied(east, "push"), n.ownedBy(east, "push", run.Name))
 
-	made := n.Secret(east, "push")
+	made, want := n.Secret(east, "push"), annotations{
+		"tekton.dev/git-0":            "https://git.invalid",
+		syncer.AnnotationCopiedLabels: "team", syncer.AnnotationCopiedAnnotations: "tekton.dev/git-0",
+	}
 	if !maps.Equal(made.Labels, map[string]string{"team": "a", syncer.LabelHub: hub.Name}) ||
-		!maps.Equal(made.Annotations, annotations{"tekton.dev/git-0": "https://git.invalid"}) || len(made.Finalizers) > 0 {
+		!maps.Equal(made.Annotations, want) || len(made.Finalizers) > 0 {
 		t.Errorf("the copy has the labels %v, the annotations %v and the finalizers %v", made.Labels, made.Annotations, made.Finalizers)
 	}
 }
