@@ -2,13 +2,20 @@ package pipelinerun
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
 // enqueue queues the run with that hub Workload.
@@ -18,24 +25,44 @@ func (r *Reconciler) enqueue(namespace, workload string) {
 	}
 }
 
-// enqueueAll queues every run that the hub or the spoke has for this spoke.
-func (r *Reconciler) enqueueAll() {
-	for _, key := range r.known("") {
-		r.queue.Add(key)
+// enqueueAll queues every run that the hub or the spoke has for this spoke. After a start it first waits for the
+// caches: passes could decide nothing, and would take the processor from the lists.
+func (r *Reconciler) enqueueAll() queue.Result {
+	filling := errors.Is(r.hub.Err(), informer.ErrSyncing) ||
+		message.Of(r.spoke.ReadyToDeliver()).Reason == syncer.ReasonSpokeSyncing
+	if left := startPatience - patience - time.Since(r.started); filling && left > 0 && !r.filled {
+		return queue.After(left)
 	}
+	r.filled = true
+	keys := slices.Concat(r.known(""), r.spoke.Workloads.Keys())
 	for _, key := range r.hub.Workloads.Keys() {
 		if w := r.hub.Workloads.Get(key.Namespace, key.Name); w.PlacedOn(r.spoke.Name) || w.Nominates(r.spoke.Name) {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range r.spoke.Twins.Keys() {
+		if twin := r.spoke.Twins.Get(key.Namespace, key.Name); twin != nil && twin.Workload != "" {
+			keys = append(keys, types.NamespacedName{Namespace: twin.Namespace, Name: twin.Workload})
+		}
+	}
+	var served []types.NamespacedName
+	for _, key := range keys {
+		if r.ownsCopies(key) {
+			served = append(served, key)
+		} else {
 			r.queue.Add(key)
 		}
 	}
-	for _, key := range r.spoke.Workloads.Keys() {
-		r.queue.Add(key)
+	for _, key := range served {
+		r.queue.AddAt(key, queue.Low)
 	}
-	for _, key := range r.spoke.Twins.Keys() {
-		if twin := r.spoke.Twins.Get(key.Namespace, key.Name); twin != nil {
-			r.enqueue(twin.Namespace, twin.Workload)
-		}
-	}
+	return queue.Result{}
+}
+
+func (r *Reconciler) ownsCopies(key types.NamespacedName) bool {
+	return slices.ContainsFunc(r.spoke.Twins.ByIndex(key.Namespace, key.Name), func(twin *spoke.Twin) bool {
+		return len(r.spoke.CopiesOf(key.Namespace, twin.UID)) > 0
+	})
 }
 
 // hubChanged runs on the hub's watch.
@@ -47,7 +74,7 @@ func (r *Reconciler) hubChanged(change hub.Change) {
 	w := r.hub.Workloads.Get(key.Namespace, key.Name)
 	switch inNamespace, tracked := r.tracks(key); {
 	case change.All:
-		r.queue.Add(keyAll)
+		r.queue.AddAt(keyAll, queue.Urgent)
 	case tracked || w.PlacedOn(r.spoke.Name) || w.Nominates(r.spoke.Name):
 		r.queue.Add(key)
 	case inNamespace && change.Workload == "":

@@ -25,8 +25,7 @@ const refusedRecheck = 30 * time.Second
 // reconcile is one pass over one run: observe, plan, deliver, and hand the RunStatus to the sinks.
 func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) queue.Result {
 	if key == keyAll {
-		r.enqueueAll()
-		return queue.Result{}
+		return r.enqueueAll()
 	}
 	state := r.track(key)
 	status := r.observe(key)

@@ -39,6 +39,8 @@ type Reconciler struct {
 	// changes are those to a namespace's policy or sources. To find whom they concern takes locks, for which the hub's watch must not wait.
 	changes *queue.Queue[hub.Change]
 	started time.Time
+	// filled is true once every run has been queued. Only passes over keyAll use it.
+	filled bool
 	// sourceChanges lets a pass see that a source changed before its claim was there to be told.
 	sourceChanges atomic.Uint64
 
@@ -81,7 +83,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 	r.hub.Subscribe(ctx, r.hubChanged)
 	r.spoke.Subscribe(ctx, func(change spoke.Change) {
 		if change.All {
-			r.queue.Add(keyAll)
+			r.queue.AddAt(keyAll, queue.Urgent)
 		}
 		r.enqueue(change.Namespace, change.Workload)
 	})
