@@ -28,6 +28,14 @@ rules:
     resources: [multikueueclusters]
     verbs: [list, watch]
 
+  # Definitions that runs name, and those that the hub's resolvers fetch.
+  - apiGroups: [tekton.dev]
+    resources: [pipelines, tasks, stepactions]
+    verbs: [get, list, watch]
+  - apiGroups: [resolution.tekton.dev]
+    resources: [resolutionrequests]
+    verbs: [get, watch, create]
+
   # The pre-step of a run that stays on the hub.
   - apiGroups: [tekton.dev]
     resources: [customruns]
@@ -67,7 +75,10 @@ rules:
     resources: [networkpolicies]
     verbs: [list, watch]
   - apiGroups: [rbac.authorization.k8s.io]
-    resources: [rolebindings]
+    resources: [roles, rolebindings]
+    verbs: [list, watch]
+  - apiGroups: [tekton.dev]
+    resources: [verificationpolicies]
     verbs: [list, watch]
   # To tell a Repository that was deleted from one that went with its CRD.
   - apiGroups: [apiextensions.k8s.io]

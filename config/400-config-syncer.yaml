@@ -43,6 +43,15 @@ data:
     # Repositories inherit from it are never delivered.
     global-repositories: openshift-pipelines/pipelines-as-code, pipelines-as-code/pipelines-as-code
 
+    # --- Remote tasks
+
+    # Ask the hub's resolvers for a run's remote pipelines, tasks and StepActions,
+    # and deliver what those mount.
+    resolve-on-hub: "true"
+
+    # How long the pre-step and the hold wait for the resolvers. The run then goes on.
+    resolve-timeout: 30s
+
     # --- Tightening
 
     # Deliver a git-auth Secret only if it has the label of Pipelines-as-Code.
@@ -90,3 +99,7 @@ data:
     # The ClusterRoles whose RoleBindings may be copied to the spokes. Each spoke has
     # to permit `bind` on them too: see config/spoke/provision-role.yaml.
     provision-cluster-roles: ""
+
+    # Also copy each namespace's Roles, and the RoleBindings to them. Each spoke has
+    # to permit that too: see config/spoke/provision-role.yaml.
+    provision-roles: "false"

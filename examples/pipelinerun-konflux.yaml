@@ -1,6 +1,7 @@
-# A run shaped like a Konflux build. Every task comes through the bundle resolver, so the hub
-# cannot see what they mount. The push Secret travels because the account links it, and the
-# scanners' Secrets because repository.yaml lists them by glob.
+# A run shaped like a Konflux build. Every task comes through the bundles resolver, and the hub
+# looks into each. They mount snyk-secret, etc-pki-entitlement and trusted-ca by the defaults of
+# their params, and repository.yaml permits the two Secrets. The push Secret travels because the
+# account links it.
 #
 # Point the param `catalog` at a registry that has these tasks. The run has no pre-step: give
 # the spoke's queue the hold (multikueue-hold.yaml), so that the account is there first.
@@ -32,16 +33,23 @@ imagePullSecrets:
 apiVersion: v1
 kind: Secret
 metadata:
-  name: scanner-snyk
+  name: snyk-secret
 stringData:
-  token: not-a-real-token
+  snyk_token: not-a-real-token
 ---
 apiVersion: v1
 kind: Secret
 metadata:
-  name: scanner-coverity
+  name: etc-pki-entitlement
 stringData:
-  license: not-a-real-token
+  entitlement-key.pem: not-a-real-token
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: trusted-ca
+data:
+  ca-bundle.crt: not-a-real-certificate
 ---
 apiVersion: tekton.dev/v1
 kind: PipelineRun

@@ -6,15 +6,13 @@ kind: Repository
 metadata:
   name: app
   annotations:
-    # Delivered with every run, where they exist. This is for what tasks from a resolver
-    # mount, which the hub cannot see.
-    syncer.tekton.dev/secrets: "scanner-*"
-    syncer.tekton.dev/configmaps: "trusted-ca"
-    # Delivered with a run that names them.
+    # Delivered with a run that names them, in its spec or in a task from a resolver.
     syncer.tekton.dev/allow-secrets: |
       registry-pull
       registry-push
       test-*
+      snyk-secret
+      etc-pki-entitlement
     # A pull request from a fork gets git-auth and, of the above, only this.
     syncer.tekton.dev/fork-secrets: "registry-pull"
     # No other spoke receives anything.

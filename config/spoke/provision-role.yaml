@@ -28,6 +28,9 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [list, watch, create, update, delete]
+  - apiGroups: [tekton.dev]
+    resources: [verificationpolicies]
+    verbs: [list, watch, create, update, delete]
   # To see that a namespace is not in use.
   - apiGroups: [""]
     resources: [pods, persistentvolumeclaims]
@@ -41,3 +44,9 @@ rules:
   #   resources: [clusterroles]
   #   verbs: [bind]
   #   resourceNames: [pipeline-runner]
+  # For provision-roles, the spoke agrees with this rule. It lets Kueue's identity, and through it whoever
+  # writes Roles in a provisioned namespace on the hub, grant any right within a namespace here.
+  # Without bind and escalate, only the rights that the identity itself has can be granted.
+  # - apiGroups: [rbac.authorization.k8s.io]
+  #   resources: [roles]
+  #   verbs: [list, watch, create, update, delete, bind, escalate]

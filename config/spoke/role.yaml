@@ -41,3 +41,29 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks/status, workloads/status]
     verbs: [patch]
+
+  # Copies of the definitions that runs name.
+  - apiGroups: [tekton.dev]
+    resources: [pipelines, tasks, stepactions]
+    verbs: [get, list, watch, create, update, delete]
+  # The answers of the hub's cluster resolver, for a held run.
+  - apiGroups: [resolution.tekton.dev]
+    resources: [resolutionrequests]
+    verbs: [get, create]
+  - apiGroups: [resolution.tekton.dev]
+    resources: [resolutionrequests/status]
+    verbs: [patch]
+  # What a task mounts that the hub could not see.
+  - apiGroups: [tekton.dev]
+    resources: [taskruns]
+    verbs: [list, watch]
+  # To warn of what a run needs that is never copied.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [tekton.dev]
+    resources: [clustertasks]
+    verbs: [get]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [list]

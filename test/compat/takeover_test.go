@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 
+	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+
 	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
@@ -41,10 +43,11 @@ func TestTakeOver(t *testing.T) {
 	controller := w.startController(t)
 
 	concurrently(t, map[string]func(*testing.T){
-		"copies and links": func(t *testing.T) { w.testRuns(t, runs, linksStayed) },
-		"a held run":       func(t *testing.T) { w.testHeldRun(t, slices.Concat(held, lease), holderStayed) },
-		"a tenant":         func(t *testing.T) { w.testTenant(t, tenant) },
-		"a new run":        w.testNewRun,
+		"copies and links":       func(t *testing.T) { w.testRuns(t, runs, linksStayed) },
+		"a held run":             func(t *testing.T) { w.testHeldRun(t, slices.Concat(held, lease), holderStayed) },
+		"a tenant":               func(t *testing.T) { w.testTenant(t, tenant) },
+		"a new run":              w.testNewRun,
+		"a run with definitions": w.testRunWithDefinitions,
 		"links of a run that has ended": func(t *testing.T) {
 			fixture.Eventually(t, shows(w.east, ended[0].ref, links+ourMarks, "spokes-own|"))
 			now(t, kept(ended))
@@ -171,6 +174,22 @@ func (w *world) testNewRun(t *testing.T) {
 
 	fixture.Must(t, plain.Finish(ctx, w.west), held.Finish(ctx, w.east))
 	fixture.Eventually(t, w.west.Holds("new"), w.east.Holds("new"))
+}
+
+// testRunWithDefinitions shows that a run whose tasks are on the spoke does not wait for rights that came later.
+func (w *world) testRunWithDefinitions(t *testing.T) {
+	ctx := t.Context()
+	w.addSources(t, "named", nil)
+	fixture.Must(t, w.Tenant(ctx, "named"), w.HoldQueue(ctx, "named"))
+	run := w.newRun("named", "named", "")
+	spec := run.PipelineRun.Spec.PipelineSpec
+	spec.Tasks = append(spec.Tasks, tektonv1.PipelineTask{Name: "lint", TaskRef: &tektonv1.TaskRef{Name: "lint"}},
+		tektonv1.PipelineTask{Name: "scan", TaskRef: &tektonv1.TaskRef{ResolverRef: tektonv1.ResolverRef{Resolver: "git"}}})
+	offer(t, run, w.east)
+	fixture.Must(t, run.CreateSecret(ctx))
+	fixture.Eventually(t, shows(w.east, "workloads/named/"+run.WorkloadName(), holdState, "Ready"),
+		run.Told("NotInspected", "may not make ResolutionRequests", `do not let us copy: Task "lint"`))
+	fixture.Must(t, run.Finish(ctx, w.east))
 }
 
 func passPreStep(t *testing.T, run *rig.Run, spoke *rig.Cluster) {

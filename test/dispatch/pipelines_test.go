@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/test/catalog"
 	"github.com/tekton-syncer/tekton-syncer/test/fixture"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
@@ -27,7 +28,9 @@ const decoys = `
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: test-unused}, stringData: {token: not-a-real-token}}
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: scanner-admin, annotations: {syncer.tekton.dev/deny: "true"}}, stringData: {token: not-a-real-token}}
+{apiVersion: v1, kind: Secret, metadata: {name: test-admin, annotations: {syncer.tekton.dev/deny: "true"}}, stringData: {token: not-a-real-token}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: activation-key}, stringData: {token: not-a-real-token}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: unused}}
 `
@@ -46,7 +49,8 @@ func (n tenant) loadExample(file string) *rig.Run {
 }
 
 // runsWithExactly submits the run and stops it at its last task, to see that its spoke has just
-// these objects. Then it lets the run succeed, and sees that no other Secret was ever on any spoke.
+// these objects. Then it lets the run succeed, and sees that no other Secret was ever on any spoke,
+// and no pod on the hub.
 func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(spoke *rig.Cluster), objects ...string) {
 	n.Helper()
 	ctx := n.Context()
@@ -54,6 +58,7 @@ func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(sp
 	for _, spoke := range clusters.Spokes {
 		histories[spoke] = n.recordSecrets(spoke)
 	}
+	podsOnHub := record[*corev1.Pod](n, clusters.Hub.Kube.CoreV1().Pods(n.Namespace))
 	run.PipelineRun.Labels[rig.LabelKeepRunning] = lastTask
 	n.Must(run.Submit(ctx))
 	chosen := n.AwaitSpoke(run)
@@ -82,6 +87,10 @@ func (n tenant) runsWithExactly(run *rig.Run, lastTask string, meanwhile func(sp
 			n.Errorf("the Secrets that %s ever had:\n%s", spoke.Name, diff)
 		}
 	}
+	taskRuns, err := run.TaskRunsOn(ctx, clusters.Hub)
+	if pods := podsOnHub.names(); err != nil || len(pods)+len(taskRuns) > 0 {
+		n.Errorf("the hub has had the pods %q and has %d TaskRuns: %v", pods, len(taskRuns), err)
+	}
 }
 
 func TestInlinePipeline(t *testing.T) {
@@ -90,7 +99,7 @@ func TestInlinePipeline(t *testing.T) {
 	run := n.loadExample(inlineExample)
 	n.runsWithExactly(run, "push", func(spoke *rig.Cluster) {
 		n.Eventually(run.Told(syncer.ReasonNotAllowed, `Secret "release-key"`,
-			`syncer.tekton.dev/allow-secrets: "registry-pull, registry-push, test-*, release-key" on Repository "app"`))
+			`syncer.tekton.dev/allow-secrets: "etc-pki-entitlement, registry-pull, registry-push, snyk-secret, test-*, release-key" on Repository "app"`))
 		preStep, err := run.PreStepOn(t.Context(), spoke)
 		n.Must(err)
 		results := map[string]string{}
@@ -100,7 +109,7 @@ func TestInlinePipeline(t *testing.T) {
 		if results[syncer.ResultCluster] != spoke.Name || results[syncer.ResultGitAuthSecret] != run.Secret.Name {
 			t.Errorf("the pre-step's results are %v", results)
 		}
-	}, "secrets/registry-pull", "secrets/registry-push", "secrets/test-database", "secrets/scanner-snyk", "secrets/scanner-coverity", "configmaps/trusted-ca")
+	}, "secrets/registry-pull", "secrets/registry-push", "secrets/test-database", "configmaps/trusted-ca")
 }
 
 func TestKonfluxPipeline(t *testing.T) {
@@ -108,10 +117,18 @@ func TestKonfluxPipeline(t *testing.T) {
 	n := newTenant(t)
 	run := n.loadExample(konfluxExample).SetQueue(rig.HeldQueue)
 	spec := run.PipelineRun.Spec.PipelineSpec
-	run.PipelineRun.Spec.Params = tektonv1.Params{{Name: "catalog", Value: *tektonv1.NewStructuredValues(n.serveCatalog(slices.Concat(spec.Tasks, spec.Finally)))}}
+	prefix := n.serveRegistry()
+	for _, task := range slices.Concat(spec.Tasks, spec.Finally) {
+		n.Must(fixture.ErrOf(catalog.Push(t.Context(), prefix, catalog.KonfluxTask(task))))
+	}
+	run.PipelineRun.Spec.Params = tektonv1.Params{{Name: "catalog", Value: *tektonv1.NewStructuredValues(prefix)}}
 
 	n.runsWithExactly(run, "show-sbom", func(spoke *rig.Cluster) {
-		n.Eventually(run.Told(syncer.ReasonNotInspected, "defined elsewhere: 18"))
+		// All were there when the hold let the run go. The hub has activation-key too, and no annotation permits it.
+		n.Eventually(run.Told(syncer.ReasonNotAllowed, `Secret "activation-key"`, "tasks[buildah].taskRef.volumes"))
+		n.wasReleasedWith(run, spoke, `"snyk-secret"`, `"etc-pki-entitlement"`, `"trusted-ca"`)
+		n.warnedOnlyOf(run, syncer.ReasonNotAllowed)
+		n.explains(run, "snyk-secret", "tasks[sast-snyk-check].taskRef.volumes[snyk-secret]", "Copied")
 		pods, err := spoke.Kube.CoreV1().Pods(n.Namespace).List(t.Context(), metav1.ListOptions{})
 		n.Must(err)
 		if len(pods.Items) != 18 {
@@ -124,34 +141,5 @@ func TestKonfluxPipeline(t *testing.T) {
 				t.Errorf("pod %s lacks the account's credentials: mounted %v, pull Secrets %v", pod.Name, mounted, pod.Spec.ImagePullSecrets)
 			}
 		}
-	}, "serviceaccounts/build-pipeline-app", "secrets/image-push", "secrets/scanner-snyk", "secrets/scanner-coverity", "configmaps/trusted-ca")
-}
-
-// The pipeline's token has to be there before Tekton starts, and what the pipeline mounts
-// is known only afterwards. So this takes the hold and the pre-step together.
-func TestPipelineFromAPrivateRepository(t *testing.T) {
-	t.Parallel()
-	n := newTenant(t)
-	n.CreateRepository(map[string]string{syncer.AnnotationAllowSecrets: "resolver-token, test-*"})
-	n.CreateSources("test-database", "test-unused")
-	token := n.CreateSecret(clusters.Hub, fixture.NewSecret("resolver-token")).Data["token"]
-	url := n.serveGit(string(token), "pipeline.yaml", `
-apiVersion: tekton.dev/v1
-kind: Pipeline
-metadata: {name: private}
-spec:
-  tasks:
-  - {name: secrets, taskRef: {apiVersion: syncer.tekton.dev/v1alpha1, kind: SecretSync}}
-  - name: test
-    runAfter: [secrets]
-    taskSpec:
-      steps: [{name: step, image: localhost/shell, script: "true", envFrom: [{secretRef: {name: test-database}}]}]
-`)
-	run := n.NewRun("private").SetQueue(rig.HeldQueue)
-	ref := &tektonv1.PipelineRef{ResolverRef: tektonv1.ResolverRef{Resolver: "git"}}
-	for name, value := range map[string]string{"url": url, "revision": "main", "pathInRepo": "pipeline.yaml", "gitToken": "resolver-token", "gitTokenKey": "token"} {
-		ref.Params = append(ref.Params, tektonv1.Param{Name: name, Value: *tektonv1.NewStructuredValues(value)})
-	}
-	run.PipelineRun.Spec.PipelineSpec, run.PipelineRun.Spec.PipelineRef = nil, ref
-	n.runsWithExactly(run, "test", func(*rig.Cluster) {}, "secrets/resolver-token", "secrets/test-database")
+	}, "serviceaccounts/build-pipeline-app", "secrets/image-push", "secrets/snyk-secret", "secrets/etc-pki-entitlement", "configmaps/trusted-ca")
 }

@@ -32,7 +32,7 @@ type Options struct {
 	Dispatch bool
 	// WorkerLostTimeout is how long Kueue leaves a run on a spoke that it cannot reach. Zero is Kueue's 15 minutes.
 	WorkerLostTimeout time.Duration
-	// Resolvers adds Tekton's resolvers to the spokes. It needs Dispatch.
+	// Resolvers adds Tekton's resolvers to every cluster. It needs Dispatch.
 	Resolvers bool
 	// NoPaC leaves out the Repository CRD.
 	NoPaC bool

@@ -18,8 +18,8 @@ const TektonNamespace = "tekton-pipelines"
 
 func (c *Cluster) startTekton(ctx context.Context) error {
 	steps := []func(context.Context) error{c.startTektonController}
-	if c.rig.opts.Resolvers && !c.isHub() {
-		steps = append(steps, c.startResolvers)
+	if c.rig.opts.Resolvers {
+		steps = append(steps, c.StartResolvers)
 	}
 	if !c.rig.opts.Nodes {
 		steps = append(steps, c.startTektonWebhook)
@@ -41,12 +41,18 @@ func (c *Cluster) startTektonController(ctx context.Context) error {
 	return err
 }
 
-func (c *Cluster) startResolvers(ctx context.Context) error {
+// StartResolvers runs Tekton's resolvers, with the threads that docs/definitions.md asks of a hub.
+func (c *Cluster) StartResolvers(ctx context.Context) error {
+	program, err := tool.Path(ctx, tool.TektonResolvers, c.rig.opts.Progress)
+	if err != nil {
+		return err
+	}
 	manifests, err := c.rig.ReadModule(ctx, tool.TektonModule, "config/resolvers/*.yaml")
 	if err != nil {
 		return err
 	}
-	_, err = c.StartKnative(ctx, "resolvers", manifests, nil, c.rig.tools[tool.TektonResolvers], "-kube-api-qps=100", "-kube-api-burst=200")
+	_, err = c.StartKnative(ctx, "resolvers", manifests, nil, program,
+		"-threads-per-controller=32", "-kube-api-qps=100", "-kube-api-burst=200")
 	return err
 }
 

@@ -65,6 +65,8 @@ const (
 	ReasonUnknownAnnotation Reason = "UnknownAnnotation"
 	ReasonNameUnknown       Reason = "NameUnknown"
 	ReasonNotInspected      Reason = "NotInspected"
+	ReasonNotOnSpoke        Reason = "NotOnSpoke"
+	ReasonDefinitionLate    Reason = "DefinitionLate"
 	ReasonReportOnly        Reason = "ReportOnly"
 	ReasonExpiring          Reason = "Expiring"
 	ReasonExpired           Reason = "Expired"

@@ -49,7 +49,8 @@ func (r Report) Hold() Answer { return r.answer(func(o Outcome) bool { return o.
 
 func (r Report) answer(blocks func(Outcome) bool) Answer {
 	refusals := slices.Clone(r.Plan.Refusals)
-	var waits, passing []message.Message
+	var waits []message.Message
+	passing := slices.Clone(r.Plan.Waits)
 	for _, o := range r.Outcomes {
 		switch {
 		// Even what does not block gets its turn, or an optional mount would race its copy.
@@ -104,5 +105,5 @@ func (r Report) Problems() []message.Message {
 
 // Busy reports whether a read or a write is still on its way.
 func (r Report) Busy() bool {
-	return slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.State == Pending })
+	return len(r.Plan.Waits) > 0 || slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.State == Pending })
 }

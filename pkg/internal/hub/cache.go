@@ -10,7 +10,6 @@ import (
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
@@ -55,13 +54,14 @@ type Cache struct {
 	placed   runCounts
 	// informers are those without which nothing can be decided. One of the optional
 	// ones that fails stops only what depends on it.
-	informers, optional Informers
+	informers, optional, definitions Informers
 }
 
 // NewCache makes a Cache, which knows nothing until Run is called.
 func NewCache(ctx context.Context, client *Client) *Cache {
 	h := &Cache{Client: client, sources: map[object.Kind]*informer.Informer[informer.Object, plan.Source]{}}
 	h.informers.Changes, h.optional.Changes = &h.Broadcaster, &h.Broadcaster
+	h.definitions.Changes = &h.Broadcaster
 	h.placed.runs = map[string]int{}
 	h.settings.logger = logging.FromContext(ctx)
 	h.watchRuns(ctx)
@@ -155,10 +155,17 @@ func (h *Cache) watchSources(ctx context.Context) {
 		group := &h.optional
 		if essential(kind) {
 			group = &h.informers
+		} else if kind.Traits().Definition {
+			group = &h.definitions
 		}
 		h.sources[kind] = Watch(ctx, group, kind.Resource(), informer.Options[informer.Object, plan.Source]{
 			Source: source,
 			Trim:   func(o informer.Object) *plan.Source { return plan.SourceOf(kind, o) },
+			Salvage: func(partial informer.Object, fault *informer.Fault) *plan.Source {
+				source := plan.SourceOf(kind, partial)
+				source.Definition, source.Undecodable = nil, fault.Message(Place)
+				return source
+			},
 			Changed: func(key types.NamespacedName, _, _ *plan.Source) {
 				h.notify(Change{Namespace: key.Namespace, Source: object.ID{Kind: kind, Name: key.Name}})
 			},
@@ -167,13 +174,18 @@ func (h *Cache) watchSources(ctx context.Context) {
 }
 
 // Run watches the hub until the context ends.
-func (h *Cache) Run(ctx context.Context) { routine.All(ctx, h.informers.Run, h.optional.Run) }
+func (h *Cache) Run(ctx context.Context) {
+	routine.All(ctx, h.informers.Run, h.optional.Run, h.definitions.Run)
+}
 
 // Err is nil while every cache that git-auth needs can be trusted. It is informer.ErrSyncing
 // while any cache is merely being filled, and otherwise a message.Message.
-func (h *Cache) Err() error { return cmp.Or(h.informers.Err(), h.optional.syncing()) }
+func (h *Cache) Err() error {
+	return cmp.Or(h.informers.Err(), h.optional.syncing(), h.definitions.syncing())
+}
 
 // AllSynced is Err, and also fails while a cache that git-auth does not need cannot be trusted.
+// Definitions are left out: an earlier release's role lacks them, and the runs that name one are told.
 func (h *Cache) AllSynced() error { return cmp.Or(h.informers.Err(), h.optional.Err()) }
 
 // essential reports whether nothing may be decided without the hub's objects of a kind. An
@@ -196,7 +208,7 @@ func (h *Cache) unlisted() (map[object.Kind]plan.Unlisted, error) {
 			kinds = map[object.Kind]plan.Unlisted{}
 		}
 		kinds[kind] = plan.Unlisted{
-			Cause: ClassifyError("watch "+kind.Resource(), err), NotGranted: apierrors.IsForbidden(err) || apierrors.IsNotFound(err),
+			Cause: ClassifyError("watch "+kind.Resource(), err), NotGranted: informer.NotGranted(err),
 		}
 	}
 	return kinds, nil

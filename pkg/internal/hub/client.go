@@ -9,6 +9,7 @@ import (
 	pacv1alpha1 "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pacclient "github.com/openshift-pipelines/pipelines-as-code/pkg/generated/clientset/versioned"
 	tektonclient "github.com/tektoncd/pipeline/pkg/client/clientset/versioned"
+	resolutionclient "github.com/tektoncd/pipeline/pkg/client/resolution/clientset/versioned/typed/resolution/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -43,13 +44,14 @@ type Client struct {
 
 // Clients reach one cluster.
 type Clients struct {
-	Kube     kubernetes.Interface
-	Metadata metadata.Interface
-	Tekton   tektonclient.Interface
-	Kueue    kueueclient.Interface
-	PaC      pacclient.Interface
-	Syncer   syncerclient.Interface
-	Objects  objects.Client
+	Kube       kubernetes.Interface
+	Metadata   metadata.Interface
+	Tekton     tektonclient.Interface
+	Kueue      kueueclient.Interface
+	PaC        pacclient.Interface
+	Syncer     syncerclient.Interface
+	Objects    objects.Client
+	Resolution resolutionclient.ResolutionV1beta1Interface
 }
 
 // NewClients makes the clients.
@@ -59,7 +61,7 @@ func NewClients(config *rest.Config) (Clients, error) {
 		return Clients{}, err
 	}
 	var c Clients
-	var errs [7]error
+	var errs [8]error
 	c.Kube, errs[0] = kubernetes.NewForConfigAndClient(config, httpClient)
 	c.Metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
 	c.Tekton, errs[2] = tektonclient.NewForConfigAndClient(config, httpClient)
@@ -67,6 +69,7 @@ func NewClients(config *rest.Config) (Clients, error) {
 	c.PaC, errs[4] = pacclient.NewForConfig(config)
 	c.Syncer, errs[5] = syncerclient.NewForConfigAndClient(config, httpClient)
 	c.Objects, errs[6] = objects.New(config, httpClient)
+	c.Resolution, errs[7] = resolutionclient.NewForConfigAndClient(config, httpClient)
 	return c, errors.Join(errs[:]...)
 }
 

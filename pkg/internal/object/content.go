@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1alpha1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1alpha1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -48,7 +51,13 @@ type Spec struct {
 	Network      *networkingv1.NetworkPolicySpec
 	Role         rbacv1.RoleRef
 	Subjects     []rbacv1.Subject
+	Rules        []rbacv1.PolicyRule
+	Verification *pipelinev1alpha1.VerificationPolicySpec
 	ClusterQueue string
+
+	Pipeline   *pipelinev1.PipelineSpec
+	Task       *pipelinev1.TaskSpec
+	StepAction *pipelinev1beta1.StepActionSpec
 }
 
 func withSpec(meta metav1.ObjectMeta, spec Spec) Object { return Object{ObjectMeta: meta, Spec: &spec} }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1alpha1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1alpha1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -21,12 +24,18 @@ const (
 	Secret         Kind = "Secret"
 	ConfigMap      Kind = "ConfigMap"
 	ServiceAccount Kind = "ServiceAccount"
+	Pipeline       Kind = "Pipeline"
+	Task           Kind = "Task"
+	StepAction     Kind = "StepAction"
 	Namespace      Kind = "Namespace"
 	ResourceQuota  Kind = "ResourceQuota"
 	LimitRange     Kind = "LimitRange"
 	NetworkPolicy  Kind = "NetworkPolicy"
 	RoleBinding    Kind = "RoleBinding"
 	LocalQueue     Kind = "LocalQueue"
+
+	VerificationPolicy Kind = "VerificationPolicy"
+	Role               Kind = "Role"
 )
 
 // Use says why a spoke gets a kind.
@@ -55,6 +64,10 @@ type Traits struct {
 	Essential bool
 	// PlannedByMetadata is true if a plan needs only a source's metadata, so that the hub's cache holds no more.
 	PlannedByMetadata bool
+	// Definition is true of Tekton's kinds that name further objects. Earlier releases' roles lack them.
+	Definition bool
+	// Optional is true of the kinds without whose rights provisioning goes on.
+	Optional bool
 	// Partial is true if we keep only part of such an object. Only its metadata is then ever changed, by a patch.
 	Partial bool
 
@@ -74,7 +87,12 @@ func row[T runtime.Object](traits Traits, read func(T) Object, write func(*Objec
 	return traits
 }
 
-var core = corev1.SchemeGroupVersion.WithResource
+var (
+	core        = corev1.SchemeGroupVersion.WithResource
+	tekton      = pipelinev1.SchemeGroupVersion.WithResource
+	tektonAlpha = pipelinev1alpha1.SchemeGroupVersion.WithResource
+	tektonBeta  = pipelinev1beta1.SchemeGroupVersion.WithResource
+)
 
 // table lists the kinds, in the order in which provisioning makes them.
 var table = []Traits{
@@ -99,6 +117,23 @@ var table = []Traits{
 		func(o *Object) *corev1.ServiceAccount {
 			return &corev1.ServiceAccount{ObjectMeta: o.ObjectMeta, Secrets: o.Secrets, ImagePullSecrets: o.PullSecrets, AutomountServiceAccountToken: o.Automount}
 		}),
+	row(Traits{Kind: Pipeline, Resource: tekton("pipelines"), Use: Delivered, Definition: true},
+		func(t *pipelinev1.Pipeline) Object { return withSpec(t.ObjectMeta, Spec{Pipeline: new(t.Spec)}) },
+		func(o *Object) *pipelinev1.Pipeline {
+			return &pipelinev1.Pipeline{ObjectMeta: o.ObjectMeta, Spec: *o.Spec.Pipeline}
+		}),
+	row(Traits{Kind: Task, Resource: tekton("tasks"), Use: Delivered, Definition: true},
+		func(t *pipelinev1.Task) Object { return withSpec(t.ObjectMeta, Spec{Task: new(t.Spec)}) },
+		func(o *Object) *pipelinev1.Task {
+			return &pipelinev1.Task{ObjectMeta: o.ObjectMeta, Spec: *o.Spec.Task}
+		}),
+	row(Traits{Kind: StepAction, Resource: tektonBeta("stepactions"), Use: Delivered, Definition: true},
+		func(t *pipelinev1beta1.StepAction) Object {
+			return withSpec(t.ObjectMeta, Spec{StepAction: new(t.Spec)})
+		},
+		func(o *Object) *pipelinev1beta1.StepAction {
+			return &pipelinev1beta1.StepAction{ObjectMeta: o.ObjectMeta, Spec: *o.Spec.StepAction}
+		}),
 	row(Traits{Kind: Namespace, Resource: core("namespaces"), Use: Container, Partial: true},
 		func(t *corev1.Namespace) Object { return withSpec(t.ObjectMeta, Spec{}) },
 		func(o *Object) *corev1.Namespace { return &corev1.Namespace{ObjectMeta: o.ObjectMeta} }),
@@ -117,6 +152,16 @@ var table = []Traits{
 		func(o *Object) *networkingv1.NetworkPolicy {
 			return &networkingv1.NetworkPolicy{ObjectMeta: o.ObjectMeta, Spec: *o.Spec.Network}
 		}),
+	row(Traits{Kind: VerificationPolicy, Resource: tektonAlpha("verificationpolicies"), Use: Guard, Optional: true},
+		func(t *pipelinev1alpha1.VerificationPolicy) Object {
+			return withSpec(t.ObjectMeta, Spec{Verification: new(t.Spec)})
+		},
+		func(o *Object) *pipelinev1alpha1.VerificationPolicy {
+			return &pipelinev1alpha1.VerificationPolicy{ObjectMeta: o.ObjectMeta, Spec: *o.Spec.Verification}
+		}),
+	row(Traits{Kind: Role, Resource: rbacv1.SchemeGroupVersion.WithResource("roles"), Use: Grant, Optional: true},
+		func(t *rbacv1.Role) Object { return withSpec(t.ObjectMeta, Spec{Rules: t.Rules}) },
+		func(o *Object) *rbacv1.Role { return &rbacv1.Role{ObjectMeta: o.ObjectMeta, Rules: o.Spec.Rules} }),
 	row(Traits{Kind: RoleBinding, Resource: rbacv1.SchemeGroupVersion.WithResource("rolebindings"), Use: Grant},
 		func(t *rbacv1.RoleBinding) Object {
 			return withSpec(t.ObjectMeta, Spec{Role: t.RoleRef, Subjects: t.Subjects})
@@ -142,6 +187,11 @@ func Kinds(uses ...Use) []Kind {
 		}
 	}
 	return kinds
+}
+
+// Definitions lists the kinds whose rows say Definition.
+func Definitions() []Kind {
+	return slices.DeleteFunc(Kinds(Delivered), func(kind Kind) bool { return !kind.Traits().Definition })
 }
 
 // Traits gives the kind's row. A kind without one is a bug, and must not pass for another.

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1alpha1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1alpha1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -27,15 +30,20 @@ var (
 
 func TestFromLosesNothing(t *testing.T) {
 	for resource, typed := range map[string]runtime.Object{
-		"secrets":         &corev1.Secret{ObjectMeta: named, Type: corev1.SecretTypeTLS, Immutable: new(true), Data: map[string][]byte{"k": {0}}},
-		"configmaps":      &corev1.ConfigMap{ObjectMeta: named, Data: map[string]string{"t": "x"}, BinaryData: map[string][]byte{"b": {1}}},
-		"serviceaccounts": account,
-		"namespaces":      &corev1.Namespace{ObjectMeta: named},
-		"resourcequotas":  &corev1.ResourceQuota{ObjectMeta: named, Spec: corev1.ResourceQuotaSpec{Scopes: []corev1.ResourceQuotaScope{"BestEffort"}}},
-		"limitranges":     &corev1.LimitRange{ObjectMeta: named, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: "Pod"}}}},
-		"networkpolicies": &networkingv1.NetworkPolicy{ObjectMeta: named, Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{"Egress"}}},
-		"rolebindings":    &rbacv1.RoleBinding{ObjectMeta: named, RoleRef: rbacv1.RoleRef{Name: "edit"}, Subjects: []rbacv1.Subject{{Name: "team"}}},
-		"localqueues":     &kueue.LocalQueue{ObjectMeta: named, Spec: kueue.LocalQueueSpec{ClusterQueue: "all"}},
+		"secrets":              &corev1.Secret{ObjectMeta: named, Type: corev1.SecretTypeTLS, Immutable: new(true), Data: map[string][]byte{"k": {0}}},
+		"configmaps":           &corev1.ConfigMap{ObjectMeta: named, Data: map[string]string{"t": "x"}, BinaryData: map[string][]byte{"b": {1}}},
+		"serviceaccounts":      account,
+		"namespaces":           &corev1.Namespace{ObjectMeta: named},
+		"resourcequotas":       &corev1.ResourceQuota{ObjectMeta: named, Spec: corev1.ResourceQuotaSpec{Scopes: []corev1.ResourceQuotaScope{"BestEffort"}}},
+		"limitranges":          &corev1.LimitRange{ObjectMeta: named, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: "Pod"}}}},
+		"networkpolicies":      &networkingv1.NetworkPolicy{ObjectMeta: named, Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{"Egress"}}},
+		"rolebindings":         &rbacv1.RoleBinding{ObjectMeta: named, RoleRef: rbacv1.RoleRef{Name: "edit"}, Subjects: []rbacv1.Subject{{Name: "team"}}},
+		"roles":                &rbacv1.Role{ObjectMeta: named, Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}}}},
+		"pipelines":            &pipelinev1.Pipeline{ObjectMeta: named, Spec: pipelinev1.PipelineSpec{Description: "d"}},
+		"tasks":                &pipelinev1.Task{ObjectMeta: named, Spec: pipelinev1.TaskSpec{Description: "d"}},
+		"stepactions":          &pipelinev1beta1.StepAction{ObjectMeta: named, Spec: pipelinev1beta1.StepActionSpec{Image: "i"}},
+		"verificationpolicies": &pipelinev1alpha1.VerificationPolicy{ObjectMeta: named, Spec: pipelinev1alpha1.VerificationPolicySpec{Mode: "warn"}},
+		"localqueues":          &kueue.LocalQueue{ObjectMeta: named, Spec: kueue.LocalQueueSpec{ClusterQueue: "all"}},
 	} {
 		o := object.From(typed)
 		if got := o.Typed(); !reflect.DeepEqual(got, typed) {

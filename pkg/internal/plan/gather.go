@@ -2,8 +2,7 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -39,6 +38,8 @@ type planner struct {
 	needs    map[object.ID]*need
 	// absent are offers of what the hub lacks.
 	absent []offer
+	// uncopied are definitions that the roles do not let us deliver.
+	uncopied []string
 	// tenant is true if the plan is for no run, but for what lasts between runs.
 	tenant   bool
 	tooLarge string
@@ -95,22 +96,35 @@ func (p *planner) gatherRun(requests []refs.Ref) {
 		p.need(id, "the PipelineRun's annotations").requested = true
 	}
 	for _, ref := range requests {
-		n := p.need(ref.ID, ref.Where)
-		n.requested = n.requested || !ref.Optional
-		n.optional = n.optional || ref.Optional
+		if !ref.Indirect {
+			n := p.need(ref.ID, ref.Where)
+			n.requested, n.optional = n.requested || !ref.Optional, n.optional || ref.Optional
+		}
 	}
-	p.gatherSpec(&p.run.Spec, true)
+	p.gatherSpec(cmp.Or(p.run.Followed, &p.run.Spec), true)
 	if p.run.Resolved != nil {
 		p.gatherSpec(p.run.Resolved, false)
+	}
+	// What TaskRuns show comes last, so that an object is not told of again under another place.
+	for _, ref := range requests {
+		if ref.Indirect {
+			p.offer(offer{ref.ID, ref.Where, func(*need) {}})
+		}
 	}
 }
 
 func (p *planner) gatherSpec(found *refs.Found, onHub bool) {
 	p.tooLarge = cmp.Or(p.tooLarge, found.TooLarge)
 	for _, ref := range found.Refs {
+		if !p.copies(ref.Kind) {
+			p.uncopied = append(p.uncopied, ref.String())
+			p.plan.gaps.requests = p.plan.gaps.requests || p.snapshot.Unlisted[ref.Kind].NotGranted
+			continue
+		}
 		n := p.need(ref.ID, ref.Where)
 		n.mounted = n.mounted || !ref.Optional
-		n.optional = n.optional || ref.Optional
+		// Catalogs' tasks have optional mounts that few namespaces fill, so those are mere offers.
+		n.optional = n.optional || ref.Optional && !ref.Indirect
 		if ref.Kind != object.ServiceAccount || n.source == nil || n.source.Denied {
 			continue
 		}
@@ -143,29 +157,33 @@ func (p *planner) gatherListed() {
 	}
 }
 
-// remark tells what the hub cannot see.
-func (p *planner) remark() {
-	found := cmp.Or(p.run.Resolved, &p.run.Spec)
-	for _, unknown := range found.Unknown {
-		if unknown.Invalid {
-			p.plan.Warnings = append(p.plan.Warnings, message.New(syncer.ReasonInvalidRequest,
-				"The %s at %s has a name that no object can have: %s.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression)).
-				WithFix("Correct the run's spec."))
+// gatherDefinitions gives a tenant all of its namespace's. They have a limit of their own.
+func (p *planner) gatherDefinitions() {
+	room := MaxTenantDefinitions
+	for _, kind := range object.Definitions() {
+		if _, unlisted := p.snapshot.Unlisted[kind]; unlisted || !p.copies(kind) {
 			continue
 		}
-		p.plan.Warnings = append(p.plan.Warnings, message.New(syncer.ReasonNameUnknown,
-			"The %s at %s is named %s, which cannot be known before the run.", unknown.Kind, unknown.Where, message.Quote(unknown.Expression)).
-			WithFix("List it on the Repository, or ask for it in a pre-step."))
+		sources := p.snapshot.Sources.List(kind)
+		slices.SortFunc(sources, func(a, b *Source) int { return cmp.Compare(a.Name, b.Name) })
+		for _, source := range sources {
+			if source.Denied {
+				continue
+			}
+			if room--; room >= 0 {
+				p.needs[object.ID{Kind: kind, Name: source.Name}] = &need{where: "in the namespace", source: source}
+			}
+		}
 	}
-	var parts []string
-	if found.Uninspected > 0 {
-		parts = append(parts, fmt.Sprintf("Tasks not inspected, because they are defined elsewhere: %d. List what they mount in %s or %s.",
-			found.Uninspected, syncer.AnnotationSecrets, syncer.AnnotationConfigMaps))
+	if room < 0 {
+		p.plan.Warnings = append(p.plan.Warnings, message.New(syncer.ReasonLimitExceeded,
+			"Only the first %d Pipelines, Tasks and StepActions are kept on the spoke.", MaxTenantDefinitions).
+			WithFix("Runs that use the others need the hold."))
 	}
-	if len(found.Needs) > 0 {
-		parts = append(parts, "The spoke must have these, which are never copied: "+strings.Join(found.Needs, ", ")+".")
-	}
-	if len(parts) > 0 {
-		p.plan.Remarks = append(p.plan.Remarks, message.Message{Reason: syncer.ReasonNotInspected, Text: strings.Join(parts, " ")})
-	}
+}
+
+// copies is false of a kind of definition that the roles do not let us deliver.
+func (p *planner) copies(kind object.Kind) bool {
+	notGranted := p.snapshot.Unlisted[kind].NotGranted || slices.Contains(p.snapshot.NotGranted, kind)
+	return !notGranted || !kind.Traits().Definition
 }

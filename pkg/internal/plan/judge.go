@@ -37,6 +37,10 @@ func (p *planner) judge(id object.ID, n *need) Item {
 		if dead || !gitAuth && !n.asked() && (n.gitAuth || onHub && n.source.Token) {
 			item.Verdict = Skip
 		}
+		if dead {
+			// Catalogs' tasks name Secrets such as "does-not-exist", which nobody should be told to permit.
+			item.Message = message.New(refusal.Reason, "%s (%s) is not on the hub, and would be refused if it were.", id, n.where)
+		}
 	case p.plan.Barred != nil:
 		item.Verdict = Refuse
 		item.Message = p.plan.Barred.Prefix("%s stays on the hub.", id)

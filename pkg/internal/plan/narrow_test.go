@@ -109,7 +109,7 @@ func TestTightening(t *testing.T) {
 		"the spec does not name it":     {world{fleet: mention, gitAuth: gitAuth, hub: own}, gitAuth + " Skip:NotAllowed"},
 		"a wide policy is no mention":   {world{fleet: mention, gitAuth: gitAuth, hub: own, repo: wide}, gitAuth + " Skip:NotAllowed"},
 		"a spoke's word is no mention": {
-			world{fleet: mention, gitAuth: gitAuth, hub: own, spec: "pipelineRef: {name: p}", resolved: pipeline(mount(gitAuth))}, gitAuth + " Refuse:NotAllowed!",
+			world{fleet: mention, gitAuth: gitAuth, hub: own, spec: "pipelineRef: {name: p}", resolved: pipeline(mount(gitAuth))}, "p Missing, " + gitAuth + " Refuse:NotAllowed!",
 		},
 		"links need allow-secrets": {
 			world{fleet: accounts, repo: set{"allow-secrets": "pull"}, hub: objects(account("default", []string{"push", "pull"}), secret("push"), secret("pull"))},

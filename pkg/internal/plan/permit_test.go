@@ -131,7 +131,7 @@ func TestWhatTheSpecRefersTo(t *testing.T) {
 		},
 		"once resolved is a request": {
 			world{hub: append(objects(secret("admin")), hub...), repo: allow, spec: "pipelineRef: {name: p}", resolved: pipeline(mount("push"), mount("admin"))},
-			"admin Refuse:NotAllowed!, push Deliver!",
+			"p Missing, admin Refuse:NotAllowed!, push Deliver!",
 		},
 		"is not read from the status of an inline run": {world{hub: hub, repo: allow, resolved: pipeline(mount("push"))}, ""},
 		"by a result is not guessed":                   {world{spec: inline(mount("$(tasks.a.results.name)"))}, "warning NameUnknown"},

@@ -14,8 +14,12 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
 
-// MaxObjects is the most objects that one run may have.
-const MaxObjects = 256
+const (
+	// MaxObjects is the most objects that one run may have.
+	MaxObjects = 256
+	// MaxTenantDefinitions is the most Pipelines, Tasks and StepActions that are provisioned for one namespace.
+	MaxTenantDefinitions = 1024
+)
 
 // Snapshot is the hub as one namespace's runs see it.
 type Snapshot struct {
@@ -28,6 +32,8 @@ type Snapshot struct {
 	Kubeconfigs []string
 	// Unlisted has the kinds of which Sources knows nothing.
 	Unlisted map[object.Kind]Unlisted
+	// NotGranted are the kinds of definition that the spoke does not let us watch.
+	NotGranted []object.Kind
 }
 
 // PolicyFor gives the layers that apply to the runs of a Repository, which may be "".
@@ -105,6 +111,10 @@ type Plan struct {
 	Warnings []message.Message
 	// Remarks tell what the hub cannot see or does not copy.
 	Remarks []message.Message
+	// Waits keep the pre-step and the hold back, for a bounded time.
+	Waits []message.Message
+	// Found is what the plan of a run was made from.
+	Found *refs.Found
 	// Unresolved is true until a pipelineRef has resolved, and the plan may grow.
 	Unresolved bool
 	// Barred is set if the spoke is outside `clusters`.
@@ -150,13 +160,14 @@ func For(snapshot Snapshot, run *Run, requests []refs.Ref, spoke string) *Plan {
 	p.plan.Refusals = slices.Clone(run.Request.Invalid)
 	p.plan.Warnings = append(p.plan.Warnings, run.Request.Warnings...)
 	p.plan.Unresolved = run.Spec.Unresolved && run.Resolved == nil
+	p.plan.Waits, p.plan.gaps.requests = slices.Clone(run.Waits), run.open()
 	p.gatherRun(requests)
 	p.gatherListed()
 	p.remark()
 	return p.finish()
 }
 
-// ForTenant plans what lasts on a spoke between runs: what the policies list. Each
+// ForTenant plans what lasts on a spoke between runs: definitions, and what the policies list. Each
 // policy speaks for one holder of `provision`, and counts only on its own spokes.
 func ForTenant(snapshot Snapshot, policies []policy.Policy, spoke string) *Plan {
 	var listing policy.Policy
@@ -201,9 +212,12 @@ func (p *planner) finish() *Plan {
 	plan := p.plan
 	p.gatherUnlisted()
 	if len(p.needs) > MaxObjects {
-		p.tooLarge = fmt.Sprintf("there are more than %d Secrets, ConfigMaps and ServiceAccounts", MaxObjects)
+		p.tooLarge = fmt.Sprintf("there are more than %d objects", MaxObjects)
 	}
 	p.gatherAbsent()
+	if p.tenant && len(plan.Policy) > 0 {
+		p.gatherDefinitions()
+	}
 	p.findGaps()
 	for id, need := range p.needs {
 		if p.tooLarge == "" || need.gitAuth {

@@ -36,7 +36,7 @@ func TestRemarks(t *testing.T) {
 		pipelineSpec: {tasks: [{name: a, taskRef: {name: lint}}, {name: b, taskRef: {resolver: bundles}}]}}`}.plan(t)
 	want := []message.Message{{Reason: "NotInspected", Text: "Tasks not inspected, because they are defined elsewhere: 2. " +
 		"List what they mount in syncer.tekton.dev/secrets or syncer.tekton.dev/configmaps. " +
-		`The spoke must have these, which are never copied: PersistentVolumeClaim "cache", Task "lint".`}}
+		`The spoke must have these, which are never copied: PersistentVolumeClaim "cache".`}}
 	if diff := cmp.Diff(want, p.Remarks); diff != "" {
 		t.Error(diff)
 	}

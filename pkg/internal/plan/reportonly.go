@@ -44,5 +44,6 @@ func (p *Plan) reportOnly() {
 		text := fmt.Sprintf("With %s off in %s, %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(effects, "; and "))
 		p.Remarks = append(p.Remarks, message.Message{Reason: syncer.ReasonReportOnly, Text: text})
 	}
+	p.Waits = nil
 	p.Warnings, p.Refusals, p.Unresolved = append(p.Warnings, p.Refusals...), nil, false
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
@@ -37,6 +39,13 @@ type Run struct {
 	// it, so it asks and never permits.
 	Resolved *refs.Found
 
+	// Outline is empty unless the spec refers to a definition.
+	Outline refs.Outline
+	// Dispatchable is true if the run is MultiKueue's to send to a spoke.
+	Dispatchable bool
+	// Inspection is zero until the resolve stage has filled it in.
+	Inspection
+
 	// Stop is the cancel or stop that a user asked for, if any.
 	Stop pipelinev1.PipelineRunSpecStatus
 }
@@ -44,7 +53,7 @@ type Run struct {
 // RunOf reads a hub PipelineRun.
 func RunOf(pr *pipelinev1.PipelineRun) *Run {
 	specOnly := &pipelinev1.PipelineRun{ObjectMeta: pr.ObjectMeta, Spec: pr.Spec}
-	return &Run{
+	run := &Run{
 		Namespace:  pr.Namespace,
 		Name:       pr.Name,
 		UID:        pr.UID,
@@ -57,7 +66,16 @@ func RunOf(pr *pipelinev1.PipelineRun) *Run {
 		Spec:       refs.Find(specOnly),
 		Resolved:   ResolvedOf(pr),
 		Stop:       stopOf(pr),
+
+		Dispatchable: ptr.Deref(pr.Spec.ManagedBy, "") == kueue.MultiKueueControllerName,
 	}
+	// A spec that cannot be packed stays uninspected, which the plan then says.
+	if run.Spec.Refers && run.Spec.TooLarge == "" {
+		if outline, err := refs.OutlineOf(pr); err == nil {
+			run.Outline = outline
+		}
+	}
+	return run
 }
 
 // Reruns reports whether the run may use the git-auth Secret of an earlier one, as a console's rerun does.

@@ -8,12 +8,14 @@ import (
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 )
 
 // tokenAnnotations mark a ServiceAccount's token and what OpenShift derives from
@@ -27,7 +29,7 @@ var tokenAnnotations = []string{
 // gitAuthPrefix starts the name of every git-auth Secret that PaC makes.
 const gitAuthPrefix = "pac-gitauth-"
 
-// Source is what a plan needs of a hub Secret, ConfigMap or ServiceAccount. It
+// Source is what a plan needs of a hub object of a delivered kind. It
 // holds no value, and no annotation that could.
 type Source struct {
 	Name string
@@ -37,9 +39,13 @@ type Source struct {
 	Token     bool
 	MadeByPaC bool
 	// Runs are the PipelineRuns that own it.
-	Runs     []Owner
-	Links    []object.Link
-	Warnings []message.Message
+	Runs  []Owner
+	Links []object.Link
+	// Definition is set for a Pipeline, Task or StepAction.
+	Definition *refs.Definition
+	// Undecodable is zero unless the object is a definition that Tekton's types refuse.
+	Undecodable message.Message
+	Warnings    []message.Message
 }
 
 // Owner is a PipelineRun that owns a Secret.
@@ -48,7 +54,7 @@ type Owner struct {
 	UID  types.UID
 }
 
-// SourceOf reads an object, or just its metadata if it is not a ServiceAccount.
+// SourceOf reads an object, or just its metadata if that is all that its kind needs.
 func SourceOf(kind object.Kind, meta metav1.Object) *Source {
 	source := &Source{Name: meta.GetName(), Version: meta.GetResourceVersion()}
 	annotations := meta.GetAnnotations()
@@ -58,6 +64,9 @@ func SourceOf(kind object.Kind, meta metav1.Object) *Source {
 			// The API server checks no link, and charts often leave an empty one.
 			return len(validation.IsDNS1123Subdomain(link.Name)) > 0
 		})
+	}
+	if typed, whole := meta.(runtime.Object); whole && kind.Traits().Definition {
+		source.Definition = refs.DefinitionOf(object.From(typed))
 	}
 	if kind != object.Secret {
 		return source

@@ -20,7 +20,11 @@ type Unlisted struct {
 var alwaysGranted = []object.Kind{object.Secret, object.ConfigMap, object.ServiceAccount}
 
 // gaps says what a plan may lack, because an object that would name it is not known.
-type gaps struct{ links, requests bool }
+type gaps struct {
+	links, requests bool
+	// definitions are the kinds of which the plan names none, since the hub's are not known.
+	definitions []object.Kind
+}
 
 // gatherUnlisted lets a glob stand for the objects that it may match.
 func (p *planner) gatherUnlisted() {
@@ -35,6 +39,11 @@ func (p *planner) gatherUnlisted() {
 }
 
 func (p *planner) findGaps() {
+	for kind := range p.snapshot.Unlisted {
+		if kind.Traits().Definition {
+			p.plan.gaps.definitions = append(p.plan.gaps.definitions, kind)
+		}
+	}
 	for id := range p.needs {
 		if _, unlisted := p.snapshot.Unlisted[id.Kind]; unlisted {
 			p.plan.gaps.links = p.plan.gaps.links || id.Kind == object.ServiceAccount
@@ -59,7 +68,7 @@ func (p *planner) findGaps() {
 // mayLack reports whether something that is not known could name the object, and the run then have it.
 func (p *Plan) mayLack(id object.ID) bool {
 	if id.Kind != object.Secret {
-		return p.gaps.requests
+		return p.gaps.requests || slices.Contains(p.gaps.definitions, id.Kind)
 	}
 	return p.gaps.links || p.gaps.requests && p.Policy.Allows(id.Name)
 }
@@ -75,6 +84,8 @@ func (p *planner) doubt(item Item, n *need) Item {
 		needed := n.requested || n.mounted || n.listed || item.Kind == object.ServiceAccount
 		item.Blocks = needed && (!unlisted.NotGranted || slices.Contains(alwaysGranted, item.Kind))
 		item.BlocksHold = item.Blocks
+	case item.Kind.Traits().Definition && item.Verdict == Deliver:
+		cause = n.source.Undecodable
 	case item.Kind == object.Secret && item.Verdict == Deliver:
 		cause = p.repositoryFault(n)
 	case item.Kind == object.Secret && item.Verdict == Refuse && p.plan.gaps.links:

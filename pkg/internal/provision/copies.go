@@ -11,7 +11,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
 
-// Plan gives the Secrets and ConfigMaps that those who ask list.
+// Plan gives the Secrets and ConfigMaps that those who ask list, and the namespace's definitions.
 func (d Desired) Plan() *plan.Plan {
 	var policies []policy.Policy
 	for _, requester := range d.Current() {
@@ -49,12 +49,13 @@ func (c Claims) Plan(d Desired, copies []object.ID) *plan.Plan {
 func sourceKey(id object.ID) string { return string(id.Kind) + "/" + id.Name }
 
 // ObserveSources starts the clock of each provisioned copy whose source has gone, and stops the others'.
+// A definition has no clock: it goes with its source.
 func (c Claims) ObserveSources(d Desired, copies []object.ID, now time.Time) Claims {
 	missing := map[string]time.Time{}
 	for _, id := range copies {
 		recorded, running := c.Sources[sourceKey(id)]
 		_, unknown := d.Snapshot.Unlisted[id.Kind]
-		if d.Snapshot.Sources.Get(id) == nil && (running || !unknown) {
+		if d.Snapshot.Sources.Get(id) == nil && (running || !unknown) && !id.Kind.Traits().Definition {
 			missing[sourceKey(id)] = since(recorded, now)
 		}
 	}

@@ -20,6 +20,8 @@ type ObservedNamespace struct {
 	Namespace *object.Object
 	// Resources has every LocalQueue, and of the other kinds those that have our hub label.
 	Resources []*object.Object
+	// Unknown are the kinds that the spoke does not let us watch.
+	Unknown UnknownKinds
 }
 
 // Verb is what a Step does. The audit log uses the same words.

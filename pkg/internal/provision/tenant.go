@@ -17,11 +17,32 @@ type Tenant struct {
 	Name string
 	// Namespace is nil once it is gone or being deleted.
 	Namespace *object.Object
-	// Resources are in the order of the table of kinds. Of RoleBindings it has only those whose ClusterRole the settings name.
+	// Resources are in the order of the table of kinds. Of Roles and RoleBindings it has those that the settings permit.
 	Resources []*object.Object
 	// Spokes gives, for the name of each LocalQueue, where MultiKueue may send its runs.
 	Spokes map[string][]string
 	Basis  Basis
+	// Unknown are the kinds that the hub does not let us read.
+	Unknown UnknownKinds
+}
+
+// UnknownKinds gives the cause for each optional kind that a cluster does not let us watch.
+type UnknownKinds map[object.Kind]message.Message
+
+// Cause says why nothing can be done about a resource, or is zero. A binding to a Role depends on the Roles.
+func (u UnknownKinds) Cause(f *object.Object) message.Message {
+	if BindsRole(f) {
+		return u[object.Role]
+	}
+	return u[f.Kind]
+}
+
+// Covers reports whether there is such a cause.
+func (u UnknownKinds) Covers(f *object.Object) bool { return !u.Cause(f).IsZero() }
+
+// BindsRole reports whether a resource is a RoleBinding to a Role, and not to a ClusterRole.
+func BindsRole(f *object.Object) bool {
+	return f.Kind == object.RoleBinding && f.Spec.Role.Kind == string(object.Role)
 }
 
 // Queues gives the LocalQueues that lead to a spoke.

@@ -48,11 +48,14 @@ type Cache struct {
 
 	// copies are indexed by their owners' UIDs.
 	copies map[object.Kind]*informer.Informer[informer.Object, object.Object]
+	// definitions starts the informers of Pipelines, Tasks and StepActions, which many spokes never get.
+	definitions *routine.Lazy
 }
 
 // NewCache makes a Cache, which knows nothing until Run is called.
 func NewCache(client *Client, hubName string) *Cache {
 	s := &Cache{Client: client, HubName: hubName, copies: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
+	s.definitions = routine.NewLazy()
 	// While the runs are being read nothing can be decided, and the change of All that follows covers the rest.
 	notify := func(change Change) {
 		if !s.filling() {
@@ -105,8 +108,12 @@ func NewCache(client *Client, hubName string) *Cache {
 // Run watches the spoke until the context ends.
 func (s *Cache) Run(ctx context.Context) {
 	parts := []func(context.Context){s.Twins.Run, s.Workloads.Run, s.Checks.Run, s.PreSteps.Run}
-	for _, copies := range s.copies {
-		parts = append(parts, copies.Run)
+	for kind, copies := range s.copies {
+		part := copies.Run
+		if kind.Traits().Definition {
+			part = s.definitions.Part(part)
+		}
+		parts = append(parts, part)
 	}
 	routine.All(ctx, parts...)
 }
@@ -138,7 +145,7 @@ func (s *Cache) AllSynced() error {
 
 func (s *Cache) copiesErr(essential bool) (err error) {
 	for _, kind := range object.Kinds(object.Delivered) {
-		if kind.Traits().Essential == essential {
+		if kind.Traits().Essential == essential && s.watches(kind) {
 			err = cmp.Or(err, ClassifyError(s.Name, "watch", kind.Resource(), "", s.copies[kind].Err()))
 		}
 	}

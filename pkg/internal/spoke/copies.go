@@ -40,9 +40,14 @@ func summarise(kind object.Kind) func(informer.Object) *object.Object {
 	}
 }
 
-// listedAtMost leaves accounts whole, since their links are no metadata.
+// salvage keeps a definition that cannot be decoded. It differs from any source.
+func salvage(partial informer.Object, _ *informer.Fault) *object.Object {
+	return object.From(partial).Summary()
+}
+
+// listedAtMost leaves accounts whole, since their links are no metadata, and definitions, whose lists are streamed.
 func (s *Cache) listedAtMost(source informer.Source, kind object.Kind, namespace string, limit int64) informer.Source {
-	if kind == object.ServiceAccount {
+	if kind == object.ServiceAccount || kind.Traits().Definition {
 		return source
 	}
 	return s.Objects.ListAtMost(source, kind, namespace, limit)
@@ -51,8 +56,9 @@ func (s *Cache) listedAtMost(source informer.Source, kind object.Kind, namespace
 // objectInformer follows our copies of one kind.
 func (s *Cache) objectInformer(kind object.Kind, source informer.Source, stateChanged func()) *summaries {
 	return informer.New(informer.Options[informer.Object, object.Object]{
-		Source: s.listedAtMost(source, kind, "", maxPage),
-		Trim:   summarise(kind),
+		Source:  s.listedAtMost(source, kind, "", maxPage),
+		Trim:    summarise(kind),
+		Salvage: salvage,
 		Index: func(o *object.Object) []string {
 			if o.Keeper() {
 				return []string{keeperTerm}
@@ -72,6 +78,9 @@ func (s *Cache) objectInformer(kind object.Kind, source informer.Source, stateCh
 
 // Copy gives the summary of our copy of that name, or nil, or a message.Message if that is not known.
 func (s *Cache) Copy(key object.Key) (*object.Object, error) {
+	if key.Kind.Traits().Definition {
+		s.WatchDefinitions()
+	}
 	copies := s.copies[key.Kind]
 	if err := copies.Err(); err != nil {
 		return nil, ClassifyError(s.Name, "watch", key.Kind.Resource(), "", err)
@@ -85,7 +94,9 @@ func (s *Cache) Copy(key object.Key) (*object.Object, error) {
 // CopiesErr is nil while the copies of every kind are known, and otherwise a message.Message.
 func (s *Cache) CopiesErr() (err error) {
 	for kind, copies := range s.copies {
-		err = cmp.Or(err, ClassifyError(s.Name, "watch", kind.Resource(), "", copies.Err()))
+		if s.watches(kind) {
+			err = cmp.Or(err, ClassifyError(s.Name, "watch", kind.Resource(), "", copies.Err()))
+		}
 	}
 	return err
 }
@@ -131,7 +142,10 @@ func (s *Cache) CopiesOf(namespace string, owner types.UID) []*object.Object {
 
 // ProvisionedCopies names the provisioned copies in a namespace, or gives a message.Message if they are not all known.
 func (s *Cache) ProvisionedCopies(namespace string) (ids []object.ID, err error) {
-	for _, kind := range []object.Kind{object.Secret, object.ConfigMap} {
+	for _, kind := range object.Kinds(object.Delivered) {
+		if kind == object.ServiceAccount || !s.watches(kind) {
+			continue
+		}
 		err = cmp.Or(err, ClassifyError(s.Name, "watch", kind.Resource(), "", s.copies[kind].Err()))
 		for _, o := range s.copies[kind].List(namespace) {
 			if o.Provisioned() {

@@ -65,8 +65,9 @@ func (n *NameWatches) start(ctx context.Context, kind object.Kind, namespace str
 	i := &nameInformer{names: map[object.Key]struct{}{}}
 	tell := func(key object.Key) { n.spoke.Broadcast(Change{Namespace: key.Namespace, Object: key.ID}) }
 	i.summaries = informer.New(informer.Options[informer.Object, object.Object]{
-		Source: n.spoke.listedAtMost(source, kind, namespace, 0),
-		Trim:   summarise(kind),
+		Source:  n.spoke.listedAtMost(source, kind, namespace, 0),
+		Trim:    summarise(kind),
+		Salvage: salvage,
 		Changed: func(name types.NamespacedName, _, _ *object.Object) {
 			key := object.Key{Namespace: name.Namespace, ID: object.ID{Kind: kind, Name: name.Name}}
 			n.mu.Lock()

@@ -3,7 +3,6 @@ package tenants
 
 import (
 	"context"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,9 +28,9 @@ type Cache struct {
 	configs       *informer.Informer[*kueue.MultiKueueConfig, []string]
 	pacCRD        *informer.Informer[*metav1.PartialObjectMetadata, types.UID]
 
-	// bindings, of which a hub has very many, are read only if a setting names a role.
-	common, bindings lazyInformers
-	changes          informer.Broadcaster[hub.Change]
+	// bindings, of which a hub has very many, and roles are read only if a setting asks for them.
+	common, bindings, roles, policies lazyInformers
+	changes                           informer.Broadcaster[hub.Change]
 
 	// Events tracks what holds for a namespace on one spoke, and for it on all. Each spoke's
 	// worker finds the latter, and only one should record it.
@@ -41,20 +40,13 @@ type Cache struct {
 // lazyInformers are informers that start when their state is first asked for.
 type lazyInformers struct {
 	hub.Informers
-	needed chan struct{}
-	once   sync.Once
+	needed *routine.Lazy
 }
 
-func (l *lazyInformers) run(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-l.needed:
-		l.Run(ctx)
-	}
-}
+func (l *lazyInformers) run(ctx context.Context) { l.needed.Part(l.Run)(ctx) }
 
 func (l *lazyInformers) err() error {
-	l.once.Do(func() { close(l.needed) })
+	l.needed.Start()
 	return l.Err()
 }
 
@@ -74,16 +66,12 @@ func watchLazily[O informer.Object, T any](ctx context.Context, group *lazyInfor
 // NewCache makes a Cache, which knows nothing until Run is called.
 func NewCache(ctx context.Context, h *hub.Cache) *Cache {
 	t := &Cache{hub: h, resources: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
-	for _, group := range []*lazyInformers{&t.common, &t.bindings} {
-		group.Changes, group.needed = &t.changes, make(chan struct{})
+	for _, group := range []*lazyInformers{&t.common, &t.bindings, &t.roles, &t.policies} {
+		group.Changes, group.needed = &t.changes, routine.NewLazy()
 	}
 	queues := h.Kueue.KueueV1beta2()
 	for _, kind := range object.Kinds(object.Container, object.Guard, object.Grant, object.Queue) {
-		group := &t.common
-		if kind.Traits().Use == object.Grant {
-			group = &t.bindings
-		}
-		t.resources[kind] = watchLazily(ctx, group, kind.Resource(), h.Objects.Source(kind, ""), trimSource)
+		t.resources[kind] = watchLazily(ctx, t.groupOf(kind), kind.Resource(), h.Objects.Source(kind, ""), trimSource)
 	}
 	t.clusterQueues = watchLazily(ctx, &t.common, "clusterqueues", informer.From(queues.ClusterQueues()), checksOf)
 	t.checks = watchLazily(ctx, &t.common, "admissionchecks", informer.From(queues.AdmissionChecks()), configOf)
@@ -93,15 +81,25 @@ func NewCache(ctx context.Context, h *hub.Cache) *Cache {
 	return t
 }
 
+func (t *Cache) groupOf(kind object.Kind) *lazyInformers {
+	switch kind {
+	case object.RoleBinding:
+		return &t.bindings
+	case object.Role:
+		return &t.roles
+	case object.VerificationPolicy:
+		return &t.policies
+	default:
+		return &t.common
+	}
+}
+
 // trimSource leaves out the resourceVersion too, so that a change of status is no change.
 func trimSource(o informer.Object) *object.Object {
 	f := object.From(o)
-	switch {
-	case f.Kind == object.RoleBinding && f.Spec.Role.Kind != "ClusterRole":
-		return nil
-	case f.Kind == object.Namespace:
+	if f.Kind == object.Namespace {
 		f.ObjectMeta = metav1.ObjectMeta{Name: f.Name, UID: f.UID, Labels: f.Labels, DeletionTimestamp: f.DeletionTimestamp}
-	default:
+	} else {
 		f.ObjectMeta = metav1.ObjectMeta{Name: f.Name}
 	}
 	return f
@@ -127,7 +125,9 @@ func configOf(check *kueue.AdmissionCheck) *string {
 }
 
 // Run watches the hub, once that is needed, until the context ends.
-func (t *Cache) Run(ctx context.Context) { routine.All(ctx, t.common.run, t.bindings.run) }
+func (t *Cache) Run(ctx context.Context) {
+	routine.All(ctx, t.common.run, t.bindings.run, t.roles.run, t.policies.run)
+}
 
 // Subscribe calls listen for delivery's changes and our own until the context ends. It must not block.
 func (t *Cache) Subscribe(ctx context.Context, listen func(hub.Change)) {

@@ -15,9 +15,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 )
 
@@ -71,26 +74,34 @@ func withoutNamespace(snapshot plan.Snapshot) plan.Snapshot {
 }
 
 // Tenant gives what spokes are made after, or an error as hub.Cache.Err does. The first call starts the caches.
-func (t *Cache) Tenant(namespace string, roles []string) (provision.Tenant, error) {
-	err := t.common.err()
-	if len(roles) > 0 {
-		err = cmp.Or(err, t.bindings.err())
+func (t *Cache) Tenant(namespace string, current *settings.Settings) (provision.Tenant, error) {
+	tenant := provision.Tenant{Name: namespace, Spokes: map[string][]string{}, Unknown: provision.UnknownKinds{}}
+	kinds := slices.DeleteFunc(object.Kinds(object.Guard, object.Grant, object.Queue), func(kind object.Kind) bool {
+		unasked := kind == object.Role || kind == object.RoleBinding && len(current.ProvisionClusterRoles) == 0
+		return unasked && !current.ProvisionRoles
+	})
+	var failure error
+	for _, kind := range kinds {
+		err := t.groupOf(kind).err()
+		if kind.Traits().Optional && informer.NotGranted(t.resources[kind].Err()) {
+			tenant.Unknown[kind], err = message.Of(err), nil
+		}
+		failure = cmp.Or(failure, err)
 	}
-	if err != nil {
-		return provision.Tenant{}, err
+	if failure != nil {
+		return provision.Tenant{}, failure
 	}
-	tenant := provision.Tenant{Name: namespace, Spokes: map[string][]string{}}
 	tenant.Basis = provision.Basis{HubUID: t.namespaceUID(metav1.NamespaceSystem), PaC: ptr.Deref(t.pacCRD.Get("", repositoryCRD), "")}
 	source := t.resources[object.Namespace].Get("", namespace)
 	if source == nil || source.DeletionTimestamp != nil {
 		return tenant, nil
 	}
 	tenant.Namespace = source
-	for _, kind := range object.Kinds(object.Guard, object.Grant, object.Queue) {
+	for _, kind := range kinds {
 		resources := t.resources[kind].List(namespace)
 		slices.SortFunc(resources, func(a, b *object.Object) int { return cmp.Compare(a.Name, b.Name) })
 		for _, f := range resources {
-			if kind != object.RoleBinding || slices.Contains(roles, f.Spec.Role.Name) {
+			if !tenant.Unknown.Covers(f) && (kind != object.RoleBinding || t.copiesBinding(namespace, f, current)) {
 				tenant.Resources = append(tenant.Resources, f)
 			}
 			if kind == object.LocalQueue {
@@ -99,6 +110,15 @@ func (t *Cache) Tenant(namespace string, roles []string) (provision.Tenant, erro
 		}
 	}
 	return tenant, nil
+}
+
+// copiesBinding leaves out a binding to a Role that the hub lacks: on a spoke, that name may be another Role's.
+func (t *Cache) copiesBinding(namespace string, binding *object.Object, current *settings.Settings) bool {
+	role := binding.Spec.Role
+	if role.Kind == string(object.Role) {
+		return current.ProvisionRoles && t.resources[object.Role].Get(namespace, role.Name) != nil
+	}
+	return slices.Contains(current.ProvisionClusterRoles, role.Name)
 }
 
 func (t *Cache) namespaceUID(name string) types.UID {

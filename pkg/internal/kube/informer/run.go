@@ -53,6 +53,9 @@ func Cause(err error) metav1.StatusReason {
 	return apierrors.ReasonForError(err)
 }
 
+// NotGranted reports whether the role lacks the resource, or the cluster does not serve it.
+func NotGranted(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
+
 // Run keeps the Informer filled until the context ends.
 func (m *Informer[O, T]) Run(ctx context.Context) {
 	// client-go would log a server's words, which may echo a Secret.
@@ -78,7 +81,7 @@ func (m *Informer[O, T]) Run(ctx context.Context) {
 		if !routine.Sleep(ctx, wait.Jitter(retry, 0.25)) {
 			return
 		}
-		if retry = min(2*retry, maxRetryRefused); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		if retry = min(2*retry, maxRetryRefused); !NotGranted(err) {
 			retry = min(retry, maxRetry)
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"io"
 	"net/http"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1alpha1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1alpha1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,7 +28,8 @@ import (
 
 var codecs = func() serializer.CodecFactory {
 	all := runtime.NewScheme()
-	utilruntime.Must(errors.Join(scheme.AddToScheme(all), kueue.AddToScheme(all)))
+	utilruntime.Must(errors.Join(scheme.AddToScheme(all), kueue.AddToScheme(all),
+		pipelinev1.AddToScheme(all), pipelinev1beta1.AddToScheme(all), pipelinev1alpha1.AddToScheme(all)))
 	return serializer.NewCodecFactory(all)
 }()
 
@@ -97,6 +101,15 @@ func (c Client) Delete(ctx context.Context, o *object.Object) error {
 
 // Source lists and watches a kind in one namespace, or in all for "".
 func (c Client) Source(kind object.Kind, namespace string) informer.Source {
+	// Tekton's schemas let in values that its Go types refuse, and one such object must not fail the whole list.
+	switch client := c[kind.Traits().Resource.GroupVersion()]; kind {
+	case object.Pipeline:
+		return informer.Custom[pipelinev1.Pipeline](client, kind.Resource(), namespace, nil)
+	case object.Task:
+		return informer.Custom[pipelinev1.Task](client, kind.Resource(), namespace, nil)
+	case object.StepAction:
+		return informer.Custom[pipelinev1beta1.StepAction](client, kind.Resource(), namespace, nil)
+	}
 	request := func(options metav1.ListOptions) *rest.Request {
 		return c.request(http.MethodGet, kind, namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}

@@ -13,6 +13,7 @@ const (
 	kueue        = "kueue.x-k8s.io"
 	pac          = "pipelinesascode.tekton.dev"
 	rbac         = "rbac.authorization.k8s.io"
+	resolution   = "resolution.tekton.dev"
 	tekton       = "tekton.dev"
 )
 
@@ -33,6 +34,8 @@ func Hub(namespace string) []Right {
 		need(Hold, "patch", tekton, "pipelineruns"),
 		need(Hold, "update", tekton, "pipelineruns/status"),
 		in(namespace, need(Hold, "list watch delete", coordination, "leases")),
+		need(Definitions, "get list watch", tekton, "pipelines tasks stepactions"),
+		need(Definitions, "get watch create", resolution, "resolutionrequests"),
 		need(Reporting, "create", core, "events"),
 		need(Reporting, "get create", syncer.GroupName, "spokes"),
 		need(Reporting, "update", syncer.GroupName, "spokes/status"),
@@ -55,6 +58,13 @@ func Spoke() []Right {
 		need(Hold, "list watch", kueue, "admissionchecks"),
 		need(Hold, "patch", kueue, "admissionchecks/status workloads/status"),
 		need(Cancel, "patch", tekton, "pipelineruns"),
+		need(Definitions, "get list watch create update delete", tekton, "pipelines tasks stepactions"),
+		need(Definitions, "list watch", tekton, "taskruns"),
+		need(Definitions, "get create", resolution, "resolutionrequests"),
+		need(Definitions, "patch", resolution, "resolutionrequests/status"),
+		need(Definitions, "get", core, "persistentvolumeclaims"),
+		need(Definitions, "get", tekton, "clustertasks"),
+		need(Definitions, "list", rbac, "rolebindings"),
 		spokeProvision(),
 	)
 }

@@ -77,8 +77,8 @@ func TestShippedRolesGrantExactlyTheListedRights(t *testing.T) {
 	}
 }
 
-func TestHubRolesWriteOnlyReportsLeasesAndEndings(t *testing.T) {
-	writable := []string{"events", "spokes", "spokes/status", "customruns/status", "pipelineruns/status"}
+func TestHubRolesWriteNoSource(t *testing.T) {
+	writable := []string{"events", "resolutionrequests", "spokes", "spokes/status", "customruns/status", "pipelineruns/status"}
 	for _, right := range granted(t, "*.yaml") {
 		reads := slices.Contains([]string{"get", "list", "watch"}, right.Verb)
 		ownLease := right.Resource == "leases" && right.Namespace == "syncer-service"

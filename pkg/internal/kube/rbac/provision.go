@@ -9,7 +9,8 @@ func hubProvision() []Right {
 		need(Provision, "list watch", kueue, "localqueues clusterqueues admissionchecks multikueueconfigs"),
 		need(Provision, "list watch", core, "resourcequotas limitranges"),
 		need(Provision, "list watch", networking, "networkpolicies"),
-		need(Provision, "list watch", rbac, "rolebindings"),
+		need(Provision, "list watch", rbac, "roles rolebindings"),
+		need(Provision, "list watch", tekton, "verificationpolicies"),
 		need(Provision, "get list watch", "apiextensions.k8s.io", "customresourcedefinitions"),
 	)
 }
@@ -22,6 +23,7 @@ func spokeProvision() []Right {
 		need(Provision, "list watch create update delete", core, "resourcequotas limitranges"),
 		need(Provision, "list watch create update delete", networking, "networkpolicies"),
 		need(Provision, "list watch create update delete", rbac, "rolebindings"),
+		need(Provision, "list watch create update delete", tekton, "verificationpolicies"),
 		need(Provision, "list", core, "pods persistentvolumeclaims"),
 		need(Provision, "list", tekton, "taskruns"),
 	)

@@ -11,16 +11,17 @@ type Feature string
 
 // The features.
 const (
-	Delivery   Feature = "delivery"
-	ConfigMaps Feature = "ConfigMaps"
-	Accounts   Feature = "ServiceAccounts"
-	PreStep    Feature = "the pre-step"
-	Hold       Feature = "the hold"
-	Cancel     Feature = "forwarding a cancel"
-	Provision  Feature = "provisioning"
-	Policy     Feature = "policy"
-	Reporting  Feature = "events and status"
-	Running    Feature = "settings and leader election"
+	Delivery    Feature = "delivery"
+	ConfigMaps  Feature = "ConfigMaps"
+	Accounts    Feature = "ServiceAccounts"
+	PreStep     Feature = "the pre-step"
+	Hold        Feature = "the hold"
+	Cancel      Feature = "forwarding a cancel"
+	Definitions Feature = "definitions and remote tasks"
+	Provision   Feature = "provisioning"
+	Policy      Feature = "policy"
+	Reporting   Feature = "events and status"
+	Running     Feature = "settings and leader election"
 )
 
 // Right is one verb on one resource.

@@ -25,3 +25,36 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// Lazy keeps a part from running until someone needs it.
+type Lazy struct {
+	once    sync.Once
+	started chan struct{}
+}
+
+// NewLazy makes a Lazy that has not been started.
+func NewLazy() *Lazy { return &Lazy{started: make(chan struct{})} }
+
+// Start lets the parts run. It may be called any number of times.
+func (l *Lazy) Start() { l.once.Do(func() { close(l.started) }) }
+
+// Started reports whether Start has been called.
+func (l *Lazy) Started() bool {
+	select {
+	case <-l.started:
+		return true
+	default:
+		return false
+	}
+}
+
+// Part gives a part for All that waits for Start, and then runs the given ones.
+func (l *Lazy) Part(parts ...func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		select {
+		case <-ctx.Done():
+		case <-l.started:
+			All(ctx, parts...)
+		}
+	}
+}

@@ -17,19 +17,28 @@ import (
 type finder struct {
 	budget
 	run *pipelinev1.PipelineRun
+	// lookup is nil if definitions are not followed.
+	lookup                  Lookup
+	answers                 map[string]Answer
+	gaps                    []Gap
+	foreign                 []Foreign
+	refers, pending, drifts bool
 
-	refs, requests map[object.ID]Ref
-	unknown        []Unknown
-	needs          sets.Set[string]
-	uninspected    int
-	unresolved     bool
-	hasPreStep     bool
+	refs, requests, local map[object.ID]Ref
+	unknown               []Unknown
+	needs, accounts       sets.Set[string]
+	uninspected           int
+	unresolved            bool
+	hasPreStep            bool
 	// accountTaken and templateTaken say whether a task runs with those of spec.taskRunTemplate.
 	accountTaken, templateTaken bool
 }
 
 func newFinder(run *pipelinev1.PipelineRun) *finder {
-	return &finder{run: run, refs: map[object.ID]Ref{}, requests: map[object.ID]Ref{}, needs: sets.New[string]()}
+	return &finder{
+		run: run, needs: sets.New[string](), accounts: sets.New[string](),
+		refs: map[object.ID]Ref{}, requests: map[object.ID]Ref{}, local: map[object.ID]Ref{},
+	}
 }
 
 func (f *finder) result() Found {
@@ -37,9 +46,16 @@ func (f *finder) result() Found {
 	return Found{
 		Refs:        slices.SortedFunc(maps.Values(f.refs), byID),
 		Requests:    slices.SortedFunc(maps.Values(f.requests), byID),
+		Local:       slices.SortedFunc(maps.Values(f.local), byID),
+		Refers:      f.refers,
+		Gaps:        f.gaps,
+		Pending:     f.pending,
+		Drifts:      f.drifts,
+		Foreign:     f.foreign,
 		HasPreStep:  f.hasPreStep,
 		Unknown:     f.unknown,
 		Needs:       slices.Sorted(maps.Keys(f.needs)),
+		Accounts:    slices.Sorted(maps.Keys(f.accounts)),
 		Uninspected: f.uninspected,
 		Unresolved:  f.unresolved,
 		TooLarge:    f.tooLarge,
@@ -74,30 +90,41 @@ func (f *finder) recordIn(refs map[object.ID]Ref, u use) {
 	}
 	id := object.ID{Kind: u.kind, Name: u.name}
 	deliverable := slices.Contains(object.Kinds(object.Delivered), u.kind)
-	known, seen := refs[id]
+	_, seen := refs[id]
 	switch {
+	case u.namespace != "" && u.namespace != f.run.Namespace:
 	case deliverable && hasVariable(u.name):
 		f.recordUnknown(Unknown{Kind: u.kind, Where: u.where, Expression: clip(u.name)})
-	case deliverable && hasVariable(u.namespace):
-		f.recordUnknown(Unknown{Kind: u.kind, Where: u.where, Expression: clip(u.namespace)})
 	case deliverable && !seen && !isName(u.name):
 		if u.resolver {
 			u.name = "(not shown, as it may be the credential itself)"
 		}
 		f.recordUnknown(Unknown{Kind: u.kind, Where: u.where, Expression: clip(u.name), Invalid: true})
-	case u.namespace != "" && u.namespace != f.run.Namespace:
-		f.need("%s %q in namespace %q", u.kind, clip(u.name), clip(u.namespace))
 	case !deliverable:
 		f.need("%s %q", u.kind, clip(u.name))
+		if isName(u.name) && len(f.local) < MaxObjects {
+			keep(f.local, id, u)
+		}
 	case !seen && len(refs) == MaxObjects:
 		f.refuse("the run names more than %d objects", MaxObjects)
-	case !seen || known.Optional && !u.optional:
-		id.Name = strings.Clone(id.Name)
-		refs[id] = Ref{ID: id, Where: u.where, Optional: u.optional}
+	default:
+		keep(refs, id, u)
 	}
 }
 
-// isName holds for Secrets, ConfigMaps and ServiceAccounts alike.
+// keep notes the first use of an object, or the first that is not optional.
+func keep(refs map[object.ID]Ref, id object.ID, u use) {
+	ref, seen := refs[id]
+	indirect := u.indirect && (!seen || ref.Indirect)
+	if !seen || ref.Optional && !u.optional {
+		id.Name = strings.Clone(id.Name)
+		ref = Ref{ID: id, Where: u.where, Optional: u.optional}
+	}
+	ref.Indirect = indirect
+	refs[ref.ID] = ref
+}
+
+// isName holds for every kind that a run can name.
 func isName(name string) bool {
 	return len(name) <= validation.DNS1123SubdomainMaxLength && len(validation.IsDNS1123Subdomain(name)) == 0
 }

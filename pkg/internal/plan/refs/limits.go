@@ -9,6 +9,8 @@ import (
 const (
 	// MaxObjects is the most objects that a run may name.
 	MaxObjects = 256
+	// MaxDefinitions is the most Pipelines, Tasks and StepActions that are followed for one run.
+	MaxDefinitions = 128
 	// MaxNesting is how deep pipelines may lie within the run's own.
 	MaxNesting = 8
 	// MaxCombinations is the size of the largest matrix that may decide a name. Tekton's default limit is 256.

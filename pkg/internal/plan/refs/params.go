@@ -80,8 +80,9 @@ func (b *budget) bind(params pipelinev1.Params, passes ...pass) pass {
 	return (&paramSet{budget: b, params: params, passes: passes}).lookup
 }
 
-// pipelineParams are what a run gives, and the defaults of the rest. A default may use any of them.
-func (b *budget) pipelineParams(given pipelinev1.Params, declared pipelinev1.ParamSpecs) pass {
+// pipelineParams are what a run gives, after the passes, and the defaults of the rest. A default may use
+// any of them. A StepAction's params work in the same way.
+func (b *budget) pipelineParams(given pipelinev1.Params, declared pipelinev1.ParamSpecs, passes ...pass) pass {
 	names := given.ExtractNames()
 	rest := &paramSet{budget: b}
 	for _, param := range defaults(declared) {
@@ -89,7 +90,7 @@ func (b *budget) pipelineParams(given pipelinev1.Params, declared pipelinev1.Par
 			rest.params = append(rest.params, param)
 		}
 	}
-	all := firstOf(b.bind(given), rest.lookup)
+	all := firstOf(b.bind(given, passes...), rest.lookup)
 	rest.passes = []pass{all}
 	return all
 }

@@ -2,6 +2,7 @@ package refs
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/tektoncd/pipeline/pkg/apis/config"
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
@@ -14,8 +15,10 @@ import (
 // scope is one PipelineRun: the run itself, or the child that Tekton makes for a nested pipeline.
 type scope struct {
 	// name is empty if it is not known yet.
-	name            string
-	depth           int
+	name  string
+	depth int
+	// within has the keys of the references that led to it.
+	within          []string
 	guarded         bool
 	params, context pass
 	workspaces      workspaces
@@ -40,8 +43,12 @@ func (f *finder) walkRun() {
 
 	where, pipeline, pipelineName := "spec.pipelineSpec", spec.PipelineSpec, f.run.Name
 	if ref := spec.PipelineRef; ref != nil {
-		f.recordPipelineRef("spec.pipelineRef", ref, false, firstOf(given, f.runContext(s.name, "")))
-		if pipeline == nil {
+		at := pipelineSite("spec.pipelineRef", ref, false, s.name)
+		switch definition, key := f.open(at, firstOf(given, f.runContext(s.name, ""))); {
+		case pipeline != nil:
+		case definition != nil:
+			where, pipeline, pipelineName, s.within = at.where, definition.Pipeline, definition.Name, []string{key}
+		default:
 			where, pipeline, pipelineName = "status.pipelineSpec", f.run.Status.PipelineSpec, localName(ref)
 			f.unresolved = pipeline == nil
 		}
@@ -69,10 +76,9 @@ func (f *finder) runContext(runName, pipelineName string) pass {
 	})
 }
 
-func (f *finder) recordPipelineRef(where string, ref *pipelinev1.PipelineRef, guarded bool, passes ...pass) {
-	var us uses
-	us.addRef(where, kindPipeline, ref.Name, &ref.ResolverRef)
-	f.record(us, guarded, passes...)
+func pipelineSite(where string, ref *pipelinev1.PipelineRef, guarded bool, asker string) site {
+	id := object.ID{Kind: object.Pipeline, Name: ref.Name}
+	return site{ID: id, where: where, ref: &ref.ResolverRef, guarded: guarded, askers: []string{asker}}
 }
 
 func (f *finder) walkPipeline(where string, pipeline *pipelinev1.PipelineSpec, given pipelinev1.Params, s *scope) {
@@ -93,7 +99,7 @@ func (f *finder) walkChild(where string, task *pipelinev1.PipelineTask, parent *
 		f.refuse("the run's pipelines are nested more than %d deep", MaxNesting)
 		return
 	}
-	child := &scope{depth: parent.depth + 1, guarded: guarded, context: f.runContext("", "")}
+	child := &scope{depth: parent.depth + 1, within: parent.within, guarded: guarded, context: f.runContext("", "")}
 	params := make(pipelinev1.Params, len(task.Params))
 	for i, param := range task.Params {
 		params[i] = pipelinev1.Param{Name: param.Name, Value: f.expandValue(param.Value, parent.params, parent.context)}
@@ -103,15 +109,33 @@ func (f *finder) walkChild(where string, task *pipelinev1.PipelineTask, parent *
 		child.workspaces.bind(w.Name, f.expandUses(parent.workspaces.take(cmp.Or(w.Workspace, w.Name)), given))
 	}
 
-	if task.PipelineSpec != nil {
-		f.walkPipeline(where+".pipelineSpec", task.PipelineSpec, params, child)
+	pipeline, field := task.PipelineSpec, ".pipelineSpec"
+	if pipeline == nil {
+		field = ".pipelineRef"
+		pipeline = f.openChild(pipelineSite(where+field, task.PipelineRef, parent.guarded, ""), child, given)
+	}
+	if pipeline != nil {
+		f.walkPipeline(where+field, pipeline, params, child)
 	} else {
 		f.uninspected++
-		f.recordPipelineRef(where+".pipelineRef", task.PipelineRef, parent.guarded, given, child.context)
 		f.recordAccount(nil, guarded)
 		f.record(f.podUses(nil), guarded)
 	}
 	f.record(child.workspaces.untaken(), guarded)
+}
+
+// openChild gives the pipeline that a task refers to, or nil.
+func (f *finder) openChild(at site, child *scope, given pass) *pipelinev1.PipelineSpec {
+	definition, key := f.open(at, given, child.context)
+	switch {
+	case definition == nil:
+		return nil
+	case slices.Contains(child.within, key):
+		f.gap(at.where, Answer{Failed: true, Why: "the pipeline refers to itself, in a circle"})
+		return nil
+	}
+	child.within, child.context = append(slices.Clip(child.within), key), f.runContext("", definition.Name)
+	return definition.Pipeline
 }
 
 // recordUntaken adds what the run binds but no task was seen to take. Its tasks may be yet to appear.
@@ -149,7 +173,9 @@ func (f *finder) recordAccount(override *pipelinev1.PipelineTaskRunSpec, guarded
 		name := cmp.Or(f.run.Spec.TaskRunTemplate.ServiceAccountName, config.DefaultServiceAccountValue)
 		us.add(object.ServiceAccount, name, "spec.taskRunTemplate.serviceAccountName", nil)
 	}
-	f.record(us, guarded)
+	if f.record(us, guarded); !f.exhausted() && isName(us[0].name) {
+		f.accounts.Insert(us[0].name)
+	}
 }
 
 // podUses are those of a task's merged pod template. PipelineRun.GetTaskRunSpec would do the

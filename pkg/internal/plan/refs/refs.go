@@ -1,4 +1,4 @@
-// Package refs finds the Secrets, ConfigMaps and ServiceAccounts that a run names.
+// Package refs finds the objects that a run names, in its spec and in the definitions that it refers to.
 package refs
 
 import (
@@ -15,6 +15,8 @@ type Ref struct {
 	// Optional is true if every use is marked optional or is in a task guarded by `when`.
 	// A guard does not cover the resolver of a task: Tekton resolves even those that it skips.
 	Optional bool
+	// Indirect is true if only Tasks and StepActions name it, which the run's author may not have written.
+	Indirect bool
 }
 
 // Unknown is a name that cannot be known before the run, such as a task's result.
@@ -36,9 +38,20 @@ type Found struct {
 	// those from the CustomRun instead; they serve where there is none.
 	Requests   []Ref
 	HasPreStep bool
-	// Uninspected counts the tasks whose definition is not in the spec.
+	// Refers is true if the spec refers to a definition, so that Follow may find more.
+	Refers bool
+	// Uninspected counts the tasks whose definition was not seen.
 	Uninspected int
-	// Needs names what a spoke must have that is never copied, such as `Task "lint"`.
+	// Gaps, Pending, Drifts and Foreign are set by Follow alone. Pending is true if an answer is on its way,
+	// and Drifts if some reference could give the spoke another definition than it gave the hub.
+	Gaps            []Gap
+	Pending, Drifts bool
+	Foreign         []Foreign
+	// Local are the volume claims and ClusterTasks among the Needs.
+	Local []Ref
+	// Accounts are those under which tasks run, in order.
+	Accounts []string
+	// Needs names what a spoke must have that is never copied, such as `PersistentVolumeClaim "cache"`.
 	Needs []string
 	// Unresolved is true for a pipelineRef whose resolved spec has not appeared.
 	Unresolved bool
@@ -48,6 +61,9 @@ type Found struct {
 	// TooLarge, if not empty, says which limit the spec is past. Refs is then incomplete.
 	TooLarge string
 }
+
+// MayNameMore is false if Follow has seen every definition just as the spoke will, and knows every name in them.
+func (f *Found) MayNameMore() bool { return f.Drifts || len(f.Gaps) > 0 || len(f.Unknown) > 0 }
 
 // Find reads run.Spec and, for a pipelineRef, run.Status.PipelineSpec. It does not change the run.
 func Find(run *pipelinev1.PipelineRun) Found {

@@ -172,7 +172,7 @@ func TestFind(t *testing.T) {
 			{name: c, params: [{name: p, value: http}], taskSpec: {steps: [
 			{ref: {resolver: http, params: [{name: http-password-secret, value: "$(params.p)"}]}}, {ref: {name: scan}}]}},
 			{name: d, taskRef: {resolver: hub, params: [{name: secret, value: not-one}]}}]}`,
-			`Secret git; Secret http; Secret pull; ServiceAccount puller; needs StepAction "scan"; uninspected 4`,
+			`Secret git; Secret http; Secret pull; ServiceAccount puller; StepAction scan; uninspected 4`,
 		},
 		{
 			"the git resolver has no namespace, and a token may be pasted in",
@@ -186,7 +186,7 @@ func TestFind(t *testing.T) {
 			"what a spoke must have",
 			`pipelineSpec: {tasks: [{name: a, taskRef: {name: lint}}, {name: b, taskRef: {apiVersion: example.dev/v1, kind: Approval}},
 			{name: c, taskRef: {resolver: cluster, params: [{name: name, value: clone}, {name: namespace, value: catalog}]}}]}`,
-			`needs Task "clone" in namespace "catalog"; needs Task "lint"; needs a controller for the custom task "example.dev/v1/Approval"; uninspected 3`,
+			`Task lint; needs Task "clone" in namespace "catalog"; needs a controller for the custom task "example.dev/v1/Approval"; uninspected 3`,
 		},
 		{
 			"a nested pipeline gets only what its task passes",
@@ -194,7 +194,7 @@ func TestFind(t *testing.T) {
 			pipelineSpec: {tasks: [{name: t, params: [{name: b, value: "$(params.a)-b"}], workspaces: [{name: inner, workspace: w}],
 			pipelineSpec: {tasks: [{name: u, taskSpec: {MOUNT<$(params.b)>>}}, {name: v, taskSpec: {MOUNT<$(params.a)>>}},
 			{name: x, ` + guard + `, workspaces: [{name: inner}], taskSpec: {}}]}}, {name: z, pipelineRef: {name: child}}]}`,
-			`Secret bound?; Secret run-b; unknown $(params.a); needs Pipeline "child"; uninspected 1`,
+			`Pipeline child; Secret bound?; Secret run-b; unknown $(params.a); uninspected 1`,
 		},
 		{
 			"a pipelineRef that has not resolved",
@@ -206,7 +206,7 @@ func TestFind(t *testing.T) {
 		{
 			"a pipelineRef that has",
 			`pipelineRef: {name: ci}}, status: {pipelineSpec: {tasks: [{name: t, taskSpec: {MOUNT<$(context.pipeline.name)>>}}]}`,
-			`Secret ci; needs Pipeline "ci"`,
+			`Pipeline ci; Secret ci`,
 		},
 		{
 			"the status of an inline run is the spoke's word, and not read",

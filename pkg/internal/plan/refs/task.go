@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
-	"knative.dev/pkg/kmeta"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -57,60 +56,95 @@ func (f *finder) walkTask(where string, task *pipelinev1.PipelineTask, s *scope)
 		return stringValue(strconv.Itoa(task.Retries)), variable == "context.pipelineTask.retries"
 	})
 
-	var declared pipelinev1.ParamSpecs
+	// body is the task's spec. Its steps' params go through the early passes before the TaskRun is made.
+	body, name := &pipelinev1.TaskSpec{}, ""
+	var early []pass
 	switch apiVersion, kind := TypeOf(task); {
 	case apiVersion != "" && kind != "":
 		f.uninspected++
 		f.need("a controller for the custom task %q", clip(apiVersion)+"/"+clip(kind))
 	case task.TaskSpec != nil:
-		declared = task.TaskSpec.Params
-		late = append(late, f.inlineUses(where+".taskSpec", &task.TaskSpec.TaskSpec, given, s)...)
+		where, body, early = where+".taskSpec", &task.TaskSpec.TaskSpec, []pass{propagated(s.params, given), s.context}
+		late = append(late, f.inlineUses(where, body, s, early...)...)
 	case task.TaskRef != nil:
-		f.uninspected++
-		var us uses
-		us.addRef(where+".taskRef", kindTask, task.TaskRef.Name, &task.TaskRef.ResolverRef)
-		f.record(us, s.guarded, s.params, s.context)
+		where += ".taskRef"
+		// Unlike an inline task, it sees nothing of the pipeline but what it is given.
+		if definition := f.openTask(where, task, s); definition != nil && f.spend(size(definition.Task)*costOfCombining) {
+			var own uses
+			body, name = definition.Task, definition.Name
+			own.addTask(where, body)
+			late = append(late, own.indirect()...)
+		} else {
+			f.uninspected++
+		}
 	}
 
-	if !slices.ContainsFunc(late, use.hasVariable) {
-		f.record(late, guarded)
-		return
+	actions := slices.DeleteFunc(slices.Clone(body.Steps), func(step pipelinev1.Step) bool { return step.Ref == nil })
+	combinations := []pipelinev1.Params{nil}
+	if slices.ContainsFunc(late, use.hasVariable) || slices.ContainsFunc(actions, f.varies) {
+		combinations = f.combinations(task, s.params, s.context)
 	}
-	defaults, context := f.taskDefaults(declared), f.taskContext(task, s)
-	for _, combination := range f.combinations(task, s.params, s.context) {
-		f.record(late, guarded, withInputs(firstOf(given, f.bind(combination), defaults)), context)
+	defaults, names, inspected := f.taskDefaults(body.Params), taskRunNames(s.name, task.Name, len(combinations)), true
+	for i, combination := range combinations {
+		run := taskRun{
+			name: names[i], guarded: guarded, early: early,
+			params: withInputs(firstOf(given, f.bind(combination), defaults)), context: f.taskContext(task, name, s),
+		}
+		f.record(late, guarded, run.params, run.context)
 		late = slices.DeleteFunc(late, func(u use) bool { return !u.hasVariable() })
-	}
-}
-
-// inlineUses are those of an inline task, after the pipeline's rounds of substitution.
-func (f *finder) inlineUses(where string, spec *pipelinev1.TaskSpec, given pass, s *scope) uses {
-	var own, stepRefs uses
-	own.addTask(where, spec)
-	us := f.expandUses(own, propagated(s.params, given), s.context)
-
-	inspected := true
-	for i := range spec.Steps {
-		if ref := spec.Steps[i].Ref; ref != nil {
-			inspected = false
-			stepRefs.addRef(item(where, "steps", spec.Steps[i].Name)+".ref", kindStepAction, ref.Name, &ref.ResolverRef)
+		for j := 0; j < len(actions) && f.spend(costOfUse); j++ {
+			inspected = f.walkAction(item(where, "steps", actions[j].Name)+".ref", &actions[j], run) && inspected
 		}
 	}
 	if !inspected {
 		f.uninspected++
 	}
+}
+
+func size(task *pipelinev1.TaskSpec) int {
+	return len(task.Params) + len(task.Steps) + len(task.Sidecars) + len(task.Volumes)
+}
+
+// openTask gives the Task that a pipeline's task refers to, or nil.
+func (f *finder) openTask(where string, task *pipelinev1.PipelineTask, s *scope) *Definition {
+	ref := task.TaskRef
+	if object.Kind(ref.Kind) == KindClusterTask && ref.Resolver == "" {
+		f.record(uses{{kind: KindClusterTask, name: ref.Name, where: where}}, s.guarded, s.params, s.context)
+		f.refers, f.drifts = true, true
+		if f.lookup != nil {
+			f.gap(where, Answer{Why: "it is a ClusterTask"})
+		}
+		return nil
+	}
+	at := site{ID: object.ID{Kind: object.Task, Name: ref.Name}, where: where, ref: &ref.ResolverRef, guarded: s.guarded}
+	if f.lookup != nil && ref.Resolver == ResolverCluster {
+		// The PipelineRun asks under the name of a single TaskRun. Each of a matrix's then asks for itself.
+		count := len(f.combinations(task, s.params, s.context))
+		at.askers = append(taskRunNames(s.name, task.Name, 1), taskRunNames(s.name, task.Name, count)...)
+	}
+	definition, _ := f.open(at, s.params, s.context)
+	return definition
+}
+
+// inlineUses are those of an inline task, after the pipeline's rounds of substitution.
+func (f *finder) inlineUses(where string, spec *pipelinev1.TaskSpec, s *scope, early ...pass) uses {
+	var own uses
+	own.addTask(where, spec)
+	us := f.expandUses(own, early...)
 	for _, name := range s.workspaces.propagatedTo(spec) {
 		us = append(us, f.expandUses(s.workspaces.take(name))...)
 	}
-	return append(us, stepRefs...)
+	return us
 }
 
-func (f *finder) taskContext(task *pipelinev1.PipelineTask, s *scope) pass {
-	values := map[string]string{"context.taskRun.namespace": f.run.Namespace}
-	if s.name != "" && !task.IsMatrixed() {
-		values["context.taskRun.name"] = kmeta.ChildName(s.name, "-"+task.Name)
+func (f *finder) taskContext(task *pipelinev1.PipelineTask, name string, s *scope) pass {
+	return func(variable string) (pipelinev1.ParamValue, bool) {
+		values := map[string]string{"context.taskRun.namespace": f.run.Namespace, "context.task.name": name}
+		if !task.IsMatrixed() {
+			values["context.taskRun.name"] = taskRunNames(s.name, task.Name, 1)[0]
+		}
+		return constants(values)(variable)
 	}
-	return constants(values)
 }
 
 // RequestKinds gives the kind of object that each of a pre-step's params asks for.

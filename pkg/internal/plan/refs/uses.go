@@ -16,28 +16,35 @@ import (
 
 // Kinds that a run can name but that are never copied.
 const (
-	kindClaim      object.Kind = "PersistentVolumeClaim"
-	kindPipeline   object.Kind = "Pipeline"
-	kindStepAction object.Kind = "StepAction"
-	kindTask       object.Kind = "Task"
+	KindClaim       object.Kind = "PersistentVolumeClaim"
+	KindClusterTask object.Kind = "ClusterTask"
 )
 
 // use is one field that names an object. The name may still hold variables.
 type use struct {
 	kind object.Kind
 	name string
-	// namespace is empty unless a resolver is told one.
+	// namespace is empty unless the cluster resolver is told one. Only what is in the run's own is recorded.
 	namespace string
 	where     string
 	optional  bool
 	// resolver marks a param, such as `token`, in which people paste the credential itself by mistake.
 	resolver bool
+	indirect bool
 }
 
 func (u use) hasVariable() bool { return hasVariable(u.name) || hasVariable(u.namespace) }
 
 // uses gathers the fields of Kubernetes' and Tekton's types that name objects.
 type uses []use
+
+// indirect marks them all as found in a definition.
+func (us uses) indirect() uses {
+	for i := range us {
+		us[i].indirect = true
+	}
+	return us
+}
 
 // item quotes a name that would not stay plain text in a message.
 func item(where, list, name string) string {
@@ -81,7 +88,7 @@ func (us *uses) addVolume(where string, v *corev1.VolumeSource) {
 		}
 	}
 	if v.PersistentVolumeClaim != nil {
-		us.add(kindClaim, v.PersistentVolumeClaim.ClaimName, where+".persistentVolumeClaim", nil)
+		us.add(KindClaim, v.PersistentVolumeClaim.ClaimName, where+".persistentVolumeClaim", nil)
 	}
 	us.addDriverCredentials(where, v)
 }
@@ -209,7 +216,7 @@ func (us *uses) addRef(where string, kind object.Kind, name string, ref *pipelin
 	}
 	var namespace string
 	for _, param := range ref.Params {
-		if param.Name == "namespace" && ref.Resolver == "cluster" {
+		if param.Name == "namespace" && ref.Resolver == ResolverCluster {
 			namespace = param.Value.StringVal
 		}
 	}
@@ -221,7 +228,8 @@ func (us *uses) addRef(where string, kind object.Kind, name string, ref *pipelin
 	}
 	for _, param := range ref.Params {
 		named := resolverParams[ref.Resolver][param.Name]
-		if ref.Resolver == "cluster" && param.Name == "name" {
+		// With no namespace, the cluster resolver takes one from its own settings.
+		if namespace != "" && param.Name == "name" {
 			named = kind
 		}
 		if named != "" {

@@ -27,7 +27,10 @@ const (
 	KeyGitAuthRequireMention = "git-auth-require-mention"
 	KeyAccountsRequireAllow  = "account-secrets-require-allow"
 	KeyReportOnly            = "report-only"
+	KeyResolveOnHub          = "resolve-on-hub"
+	KeyResolveTimeout        = "resolve-timeout"
 	KeyKeepAfterRun          = "keep-after-run"
+	KeyProvisionRoles        = "provision-roles"
 	KeyProvisionDelete       = "provision-delete-namespaces"
 )
 
@@ -47,6 +50,9 @@ type Settings struct {
 	// KeepAfterRun is how long copies stay for a twin that is done and being deleted, but that a finalizer keeps.
 	KeepAfterRun time.Duration
 
+	ResolveOnHub   bool
+	ResolveTimeout time.Duration
+
 	GitAuthRequirePaC     bool
 	GitAuthRequireMention bool
 	AccountsRequireAllow  bool
@@ -58,6 +64,7 @@ type Settings struct {
 	ProvisionDeleteNamespaces bool
 	ProvisionNamespaceLabels  []string
 	ProvisionClusterRoles     []string
+	ProvisionRoles            bool
 }
 
 // Default gives the settings of an empty or missing config-syncer.
@@ -67,6 +74,8 @@ func Default() *Settings {
 		PreStepTimeout: 5 * time.Minute,
 		HoldTimeout:    10 * time.Minute,
 		ExpiryWarning:  7 * 24 * time.Hour,
+		ResolveOnHub:   true,
+		ResolveTimeout: 30 * time.Second,
 		ForwardCancel:  true,
 		KeepAfterRun:   15 * time.Minute,
 		ProvisionGrace: 10 * time.Minute,
@@ -82,6 +91,8 @@ func (s *Settings) readers() map[string]func(string) error {
 		KeyPreStepTimeout:            into(&s.PreStepTimeout, parseDuration),
 		KeyHoldTimeout:               into(&s.HoldTimeout, parseDuration),
 		KeyKeepAfterRun:              into(&s.KeepAfterRun, parseDuration),
+		KeyResolveOnHub:              into(&s.ResolveOnHub, policy.ParseBool),
+		KeyResolveTimeout:            into(&s.ResolveTimeout, parseDuration),
 		"expiry-warning":             into(&s.ExpiryWarning, parseDuration),
 		"forward-cancel":             into(&s.ForwardCancel, policy.ParseBool),
 		KeyGitAuthRequirePaC:         into(&s.GitAuthRequirePaC, policy.ParseBool),
@@ -92,6 +103,7 @@ func (s *Settings) readers() map[string]func(string) error {
 		"provision-grace":            into(&s.ProvisionGrace, parseDuration),
 		KeyProvisionDelete:           into(&s.ProvisionDeleteNamespaces, policy.ParseBool),
 		"provision-namespace-labels": into(&s.ProvisionNamespaceLabels, parseLabelKeys),
+		KeyProvisionRoles:            into(&s.ProvisionRoles, policy.ParseBool),
 		"provision-cluster-roles":    into(&s.ProvisionClusterRoles, policy.Split),
 	}
 }

@@ -24,8 +24,8 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 	data := map[string]string{
 		"origin": "east\n", "pre-step-timeout": "90S", "hold-timeout": `"1h 30m"`, "expiry-warning": "48h\r\n", "forward-cancel": "False",
 		"git-auth-require-pac": "true", "git-auth-require-mention": "TRUE", "account-secrets-require-allow": " true", "report-only": "'true'",
-		"keep-after-run": "1h", "global-repositories": "pac/global",
-		"provision-grace": "1m", "provision-delete-namespaces": "true",
+		"resolve-on-hub": "false", "resolve-timeout": "5s", "keep-after-run": "1h", "global-repositories": "pac/global",
+		"provision-grace": "1m", "provision-delete-namespaces": "true", "provision-roles": "true",
 		"provision-namespace-labels": "team, example.com/Cost-Centre", "provision-cluster-roles": "- edit\n- system:image-puller",
 		"secrets": "pull", "configmaps": "ca", "allow-secrets": "scan-*", "fork-secrets": "pull", "clusters": "eu-*", "provision": "true",
 	}
@@ -50,8 +50,8 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 		},
 		Origin: "east", PreStepTimeout: 90 * time.Second, HoldTimeout: 90 * time.Minute, ExpiryWarning: 48 * time.Hour,
 		GitAuthRequirePaC: true, GitAuthRequireMention: true, AccountsRequireAllow: true, ReportOnly: true,
-		KeepAfterRun: time.Hour, GlobalRepositories: []types.NamespacedName{{Namespace: "pac", Name: "global"}},
-		ProvisionGrace: time.Minute, ProvisionDeleteNamespaces: true,
+		ResolveTimeout: 5 * time.Second, KeepAfterRun: time.Hour, GlobalRepositories: []types.NamespacedName{{Namespace: "pac", Name: "global"}},
+		ProvisionGrace: time.Minute, ProvisionDeleteNamespaces: true, ProvisionRoles: true,
 		ProvisionNamespaceLabels: []string{"example.com/Cost-Centre", "team"}, ProvisionClusterRoles: []string{"edit", "system:image-puller"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -9,10 +9,13 @@ import (
 	"strings"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
@@ -26,7 +29,7 @@ const (
 	entrySize = 1 << 10
 )
 
-// definitions finds the Pipeline and Tasks of one run in the files.
+// definitions finds the Pipeline, Tasks and StepActions of one run in the files.
 type definitions struct {
 	*fileHub
 	out *Run
@@ -49,6 +52,8 @@ func definitionKind(document *manifest.Document) string {
 		return "Pipeline"
 	case *pipelinev1.Task:
 		return "Task"
+	case *pipelinev1beta1.StepAction:
+		return "StepAction"
 	default:
 		return ""
 	}
@@ -79,8 +84,9 @@ func (d *definitions) checkSize() error {
 }
 
 // standIn finds what the files have for a reference that Tekton follows. A resolver's params give a name or a path.
-func standIn[T any](d *definitions, name string, ref pipelinev1.ResolverRef) *T {
+func standIn[T any](d *definitions, ref refs.Reference) *T {
 	var byPath *manifest.Document
+	name := ref.Name
 	for _, param := range ref.Params {
 		switch value := param.Value.StringVal; {
 		case param.Name == "name":
@@ -97,16 +103,12 @@ func standIn[T any](d *definitions, name string, ref pipelinev1.ResolverRef) *T 
 	return found
 }
 
-// taskFinder gives the Task that a pipeline task refers to, or nil. It may replace fields of the pipeline task.
-type taskFinder func(*pipelinev1.PipelineTask) *pipelinev1.Task
-
-// inline gives a pipeline with the Tasks that find gives in place of their references, and reports whether there
-// were any. It copies no more than it changes.
-func inline(spec *pipelinev1.PipelineSpec, find taskFinder) (*pipelinev1.PipelineSpec, bool) {
+// inline gives a pipeline with the Tasks that find gives in place of their references. It copies no more than it changes.
+func inline(spec *pipelinev1.PipelineSpec, find func(*pipelinev1.PipelineTask) *pipelinev1.Task) *pipelinev1.PipelineSpec {
 	if spec == nil {
-		return nil, false
+		return nil
 	}
-	inlined, changed := *spec, false
+	inlined := *spec
 	embedded := map[*pipelinev1.Task]*pipelinev1.EmbeddedTask{}
 	for _, tasks := range []*[]pipelinev1.PipelineTask{&inlined.Tasks, &inlined.Finally} {
 		if !slices.ContainsFunc(*tasks, func(task pipelinev1.PipelineTask) bool { return task.TaskRef != nil }) {
@@ -119,67 +121,72 @@ func inline(spec *pipelinev1.PipelineSpec, find taskFinder) (*pipelinev1.Pipelin
 				if embedded[found] == nil {
 					embedded[found] = &pipelinev1.EmbeddedTask{TaskSpec: found.Spec}
 				}
-				task.TaskRef, task.TaskSpec, changed = nil, embedded[found], true
+				task.TaskRef, task.TaskSpec = nil, embedded[found]
 			}
 		}
 	}
-	return &inlined, changed
+	return &inlined
 }
 
-// standInTask is for a Task that Tekton fetches. Unlike an inline one it does not see the pipeline's params, so its
-// defaults are passed to it.
-func (d *definitions) standInTask(task *pipelinev1.PipelineTask) *pipelinev1.Task {
-	ref := task.TaskRef
-	if ref == nil || ref.Resolver == "" && !isInlined(ref) {
-		return nil
-	}
-	found := standIn[pipelinev1.Task](d, ref.Name, ref.ResolverRef)
-	if found == nil || d.checkSize() != nil {
-		return nil
-	}
-	passed := task.Params.ExtractNames().Union(task.Matrix.GetAllParams().ExtractNames())
-	task.Params = slices.Clip(task.Params)
-	for _, param := range found.Spec.Params {
-		if param.Default != nil && !passed.Has(param.Name) {
-			task.Params = append(task.Params, pipelinev1.Param{Name: param.Name, Value: *param.Default})
+// The answers for what the files lack. explain has its own words for these.
+var (
+	notGiven     = refs.Answer{Why: "the files lack it"}
+	awaitedByPaC = refs.Answer{Why: "Pipelines-as-Code will put it into the run"}
+)
+
+// lookup stands in for the hub and its resolvers.
+func (d *definitions) lookup(ref refs.Reference) refs.Answer {
+	var found runtime.Object
+	switch ref.Kind {
+	case object.Pipeline:
+		if pipeline := standIn[pipelinev1.Pipeline](d, ref); pipeline != nil {
+			found, d.written = pipeline, cmp.Or(d.written, &pipeline.Spec)
+		}
+	case object.Task:
+		if task := standIn[pipelinev1.Task](d, ref); task != nil {
+			found = task
+		}
+	default:
+		if action := standIn[pipelinev1beta1.StepAction](d, ref); action != nil {
+			found = action
 		}
 	}
-	return found
+	switch {
+	case found != nil && d.checkSize() == nil:
+		return refs.Answer{Definition: refs.DefinitionOf(object.From(found))}
+	case ref.Resolver == "" && d.absent.Has(ref.String()):
+		return awaitedByPaC
+	default:
+		return notGiven
+	}
 }
 
-// inspect reads the run as the hub would, and adds what the files' definitions name.
+// inspect reads the run and follows it into its definitions, as the controller does.
 func (d *definitions) inspect() (*plan.Run, error) {
-	pr := d.pr
-	if ref := pr.Spec.PipelineRef; ref != nil && pr.Spec.PipelineSpec == nil {
-		if pipeline := standIn[pipelinev1.Pipeline](d, ref.Name, ref.ResolverRef); pipeline != nil {
-			pr.Status.PipelineSpec, d.written = &pipeline.Spec, &pipeline.Spec
-		}
-	}
-	opened, changed := inline(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec), d.standInTask)
 	if err := d.checkSize(); err != nil {
 		return nil, err
 	}
-	run := plan.RunOf(pr)
-	found := cmp.Or(run.Resolved, &run.Spec)
-	if changed {
-		// The references count too, for the Secrets of their resolvers.
-		if pr.Spec.PipelineSpec != nil {
-			pr.Spec.PipelineSpec = opened
+	run := plan.RunOf(d.pr)
+	run.Followed = plan.Follow(run, d.lookup)
+	found := run.Found()
+	found.Refs = slices.DeleteFunc(found.Refs, func(ref refs.Ref) bool { return d.absent.Has(ref.String()) })
+	var lacking []string
+	found.Gaps = slices.DeleteFunc(found.Gaps, func(gap refs.Gap) bool {
+		if gap.Answer == notGiven && !found.Unresolved {
+			lacking = append(lacking, gap.Place())
 		}
-		pr.Status.PipelineSpec = opened
-		merge(found, refs.Find(pr))
+		return gap.Answer == notGiven || gap.Answer == awaitedByPaC
+	})
+	if len(lacking) > 0 {
+		d.out.add(finding.Warning, syncer.ReasonNotInspected,
+			"The files lack what these refer to, so what they mount is not listed: "+message.Enumerate(lacking)+".",
+			"Add their files with -f. The controller looks into them itself.")
 	}
-	found.Needs = slices.DeleteFunc(found.Needs, d.absent.Has)
+	if slices.ContainsFunc(found.Refs, func(ref refs.Ref) bool { return ref.Kind.Traits().Definition }) {
+		d.out.add(finding.OK, "", "Definitions reach a spoke in time only with the hold or with provisioning.", "")
+	}
 	d.report(found.Unresolved)
-	return run, nil
-}
-
-func merge(into *refs.Found, opened refs.Found) {
-	into.Refs = append(into.Refs, opened.Refs...)
-	known := sets.New(into.Unknown...)
-	into.Unknown = append(into.Unknown, slices.DeleteFunc(opened.Unknown, known.Has)...)
-	into.Needs = sets.List(sets.New(into.Needs...).Insert(opened.Needs...))
-	into.Uninspected, into.TooLarge = opened.Uninspected, cmp.Or(into.TooLarge, opened.TooLarge)
+	return run, d.checkSize()
 }
 
 func (d *definitions) report(unresolved bool) {

@@ -41,7 +41,7 @@ type Run struct {
 	Events []Event `json:"events,omitempty"`
 }
 
-// Object is one Secret, ConfigMap or ServiceAccount that a run needs.
+// Object is one Secret, ConfigMap, ServiceAccount or definition that a run needs.
 type Object struct {
 	object.ID
 	NamedAt string       `json:"namedAt"`
@@ -129,7 +129,14 @@ type knowledge struct {
 func (r *Run) addPlan(p *plan.Plan, known knowledge) {
 	r.addMessages(finding.Problem, p.Refusals...)
 	r.addMessages(finding.Warning, p.Warnings...)
-	r.addMessages(finding.OK, p.Remarks...)
+	r.addMessages(finding.Warning, p.Waits...)
+	for _, remark := range p.Remarks {
+		if remark.Reason == syncer.ReasonNotInspected {
+			r.addMessages(finding.Warning, remark)
+		} else {
+			r.addMessages(finding.OK, remark)
+		}
+	}
 	r.Objects = make([]Object, len(p.Items))
 	for i, item := range p.Items {
 		r.Objects[i] = Object{ID: item.ID, NamedAt: item.Where, Verdict: item.Verdict, Blocks: item.Blocks}

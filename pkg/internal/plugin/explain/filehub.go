@@ -12,7 +12,9 @@ import (
 	"github.com/tektoncd/pipeline/pkg/apis/config"
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,6 +27,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
+	spokedefinitions "github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/definitions"
 )
 
 // tektonDefaults is the ConfigMap from which Tekton takes a run's default account and pod template.
@@ -67,6 +70,7 @@ func keyOf(object metav1.Object) documentKey {
 type namespace struct {
 	sources      plan.Sources
 	repositories []*plan.Repository
+	bindings     []*spokedefinitions.Binding
 	// listed are the objects that its policy lists by glob.
 	listed map[object.Kind][]*plan.Source
 }
@@ -99,7 +103,15 @@ func (f *fileHub) index(document *manifest.Document) {
 	key := keyOf(document.Object)
 	f.byName[key] = cmp.Or(f.byName[key], document)
 	switch typed := document.Object.(type) {
-	case *pipelinev1.Pipeline, *pipelinev1.Task:
+	case *rbacv1.RoleBinding:
+		in := f.namespace(typed.Namespace)
+		typed.Namespace = cmp.Or(typed.Namespace, f.Namespace)
+		if binding := spokedefinitions.BindingOf(typed); binding != nil {
+			in.bindings = append(in.bindings, binding)
+		}
+	case *pipelinev1.Pipeline, *pipelinev1.Task, *pipelinev1beta1.StepAction:
+		id := object.ID{Kind: object.Kind(definitionKind(document)), Name: key.name}
+		f.namespace(document.Object.GetNamespace()).sources[id] = plan.SourceOf(id.Kind, document.Object)
 		for tail, more := filepath.ToSlash(document.File), true; more; _, tail, more = strings.Cut(tail, "/") {
 			key.name = tail
 			f.byPath[key] = cmp.Or(f.byPath[key], document)
@@ -217,6 +229,17 @@ func (f *fileHub) snapshot(r *Run, run *plan.Run, byPaC bool) (plan.Snapshot, kn
 	}
 	seen := func(id object.ID) bool { return catalog.find(id) != nil }
 	return s, knowledge{wholePolicy: f.repo != nil || !byPaC && hasNamespace, seen: seen}
+}
+
+// addRoles tells of the roles that the files give to a run's accounts, which no run takes along.
+func (f *fileHub) addRoles(r *Run, p *plan.Plan, namespace string) {
+	bindings := slices.Concat(f.namespace(namespace).bindings, f.namespace("").bindings)
+	for _, account := range p.Found.Accounts {
+		if roles := spokedefinitions.RolesOf(bindings, account); len(roles) > 0 {
+			r.add(finding.Warning, syncer.ReasonNotOnSpoke, fmt.Sprintf("ServiceAccount %q is bound to %s, which no run "+
+				"takes to a spoke.", account, message.Shorten(message.Enumerate(roles), maxQuoted)), spokedefinitions.BindThem)
+		}
+	}
 }
 
 // inherit gives Repositories the credentials of Pipelines-as-Code's global one.

@@ -184,12 +184,13 @@ func (f *fileHub) explain(ctx context.Context, root string, pr *pipelinev1.Pipel
 		return Run{}, err
 	}
 	run.Fork = run.Fork || f.Fork
-	found := cmp.Or(run.Resolved, &run.Spec)
+	found := run.Found()
 	r.dropPlaceholderNames(found)
 
 	snapshot, known := f.snapshot(r, run, byPaC)
 	p := plan.For(snapshot, run, found.Requests, f.Spoke)
 	r.addPlan(p, known)
+	f.addRoles(r, p, run.Namespace)
 	f.permits.add(p, run, known.wholePolicy)
 	if _, used := p.Item(object.DefaultAccount); used && guessed {
 		r.add(finding.OK, "", `The run names no ServiceAccount, and "default" is a guess: OpenShift has "pipeline".`,

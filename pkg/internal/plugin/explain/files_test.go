@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
@@ -122,8 +123,20 @@ func TestFiles(t *testing.T) {
 		"inherited from the global Repository": {text: mounting("push-a") + open + document("pipelinesascode.tekton.dev/v1alpha1", "Repository",
 			"name: pipelines-as-code, namespace: pipelines-as-code", "spec: {params: [{name: p, secret_ref: {name: push-a}}]}"), options: FileOptions{Repository: "app"},
 			secrets: []string{gitAuth, "push-a Refuse"}, result: finding.Problem, says: "NeverDelivered"},
-		"without PaC it is": {text: document("tekton.dev/v1", "PipelineRun", "name: r", "spec: {pipelineRef: {name: p}}") + pipeline, result: finding.OK,
-			says: `never copied: Pipeline "p", Task "sign"`},
+		"without PaC it is": {text: document("tekton.dev/v1", "PipelineRun", "name: r", "spec: {pipelineRef: {name: p}}") + pipeline, result: finding.Warning,
+			says: `Definitions reach a spoke in time only with the hold`},
+		"a remote Task that the files lack": {text: pacRun("", "pipelineSpec: {tasks: ["+bundled("")+"]}") + open,
+			secrets: []string{gitAuth, "push-pull Deliver"}, result: finding.Warning, says: "is not listed: tasks[a].taskRef"},
+		"a StepAction": {text: pacRun("", "pipelineSpec: {tasks: [{name: a, taskSpec: {steps: [{ref: {name: login}, params: [{name: s, value: push-a}]}]}}]}") +
+			document("tekton.dev/v1alpha1", "StepAction", "name: login", "spec: {env: [{name: E, valueFrom: {secretKeyRef: {name: $(params.s)}}}]}") + open,
+			secrets: []string{gitAuth, "push-a Deliver"}, result: finding.OK},
+		"a volume claim": {text: pacRun("", "pipelineSpec: {}, workspaces: [{name: w, persistentVolumeClaim: {claimName: cache}}]") + open,
+			secrets: []string{gitAuth}, result: finding.Warning, says: `never copied: PersistentVolumeClaim "cache"`},
+		"a ClusterTask": {text: pacRun("", "pipelineSpec: {tasks: [{name: a, taskRef: {kind: ClusterTask, name: old}}]}") + open,
+			secrets: []string{gitAuth}, result: finding.Warning, says: `never copied: ClusterTask "old"`},
+		"the account's Role": {text: pacRun("", oneTask) + open + document("rbac.authorization.k8s.io/v1", "RoleBinding", "name: b",
+			"roleRef: {kind: Role, name: deployer}\nsubjects: [{kind: ServiceAccount, name: default, namespace: team}]"),
+			secrets: []string{gitAuth}, result: finding.Warning, says: `"default" is bound to Role "deployer"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report, err := explainText(t, tc.text, tc.options)
@@ -227,7 +240,9 @@ func TestPreStepsThatGainNothing(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got := slices.DeleteFunc(report.AllFindings(), func(f finding.Finding) bool { return f.Severity == finding.OK })
+			got := slices.DeleteFunc(report.AllFindings(), func(f finding.Finding) bool {
+				return f.Severity == finding.OK || f.Reason == syncer.ReasonNotInspected
+			})
 			if !slices.EqualFunc(got, tc.want, func(f finding.Finding, want string) bool { return strings.Contains(fmt.Sprint(f), want) }) {
 				t.Errorf("findings = %v, want %q", got, tc.want)
 			}

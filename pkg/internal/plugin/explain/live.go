@@ -56,7 +56,7 @@ func Live(ctx context.Context, in *installation.Installation, options LiveOption
 func (l *liveRun) explainObjects(ctx context.Context) {
 	run := plan.RunOf(l.pr)
 	snapshot, known := l.snapshot(ctx, run)
-	l.out.Fork = run.Fork
+	l.out.Fork, run.Followed = run.Fork, l.follow(ctx, snapshot, run, known)
 
 	var best *Run
 	for _, s := range l.readSpokes(ctx) {
@@ -73,7 +73,7 @@ func (l *liveRun) explainObjects(ctx context.Context) {
 	}
 	if best == nil {
 		best = &Run{}
-		best.addPlan(plan.For(snapshot, run, cmp.Or(run.Resolved, &run.Spec).Requests, l.out.Place.Spoke), known)
+		best.addPlan(plan.For(snapshot, run, run.Found().Requests, l.out.Place.Spoke), known)
 	}
 	l.out.Objects, l.out.Findings = best.Objects, append(l.out.Findings, best.Findings...)
 }

@@ -121,10 +121,13 @@ func (c *liveCatalog) Get(id object.ID) *plan.Source {
 	}
 	var found metav1.Object
 	var err error
-	if id.Kind == object.ServiceAccount {
-		found, err = c.Kube.CoreV1().ServiceAccounts(c.pr.Namespace).Get(c.ctx, id.Name, metav1.GetOptions{})
-	} else {
+	if id.Kind.Traits().PlannedByMetadata {
 		found, err = c.metadata(id.Kind).Get(c.ctx, id.Name, metav1.GetOptions{})
+	} else {
+		var whole *object.Object
+		if whole, err = c.Objects.Get(c.ctx, object.Key{Namespace: c.pr.Namespace, ID: id}); err == nil {
+			found = whole.Typed().(metav1.Object)
+		}
 	}
 	switch {
 	case apierrors.IsNotFound(err):

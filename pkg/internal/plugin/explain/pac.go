@@ -128,7 +128,7 @@ func (d *definitions) actAsPaC(ctx context.Context) error {
 	if annotated, err = include[pipelinev1.Task](ctx, d, tasks); err != nil {
 		return err
 	}
-	pr.Spec.PipelineSpec, _ = inline(d.written, func(task *pipelinev1.PipelineTask) *pipelinev1.Task {
+	pr.Spec.PipelineSpec = inline(d.written, func(task *pipelinev1.PipelineTask) *pipelinev1.Task {
 		if !isInlined(task.TaskRef) || task.TaskRef.Name == "" {
 			return nil
 		}

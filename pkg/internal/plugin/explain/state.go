@@ -28,7 +28,7 @@ const (
 func (l *liveRun) evaluate(ctx context.Context, s *spokeView, snapshot plan.Snapshot, run plan.Run, known knowledge) *Run {
 	run = *s.Resolve(run)
 	r := &Run{}
-	p := plan.For(snapshot, &run, s.requests(cmp.Or(run.Resolved, &run.Spec), r), s.name)
+	p := l.planFor(ctx, s, snapshot, &run, r)
 	r.addPlan(p, known)
 
 	onSpoke, cancel := context.WithTimeout(ctx, l.SpokeTimeout)

@@ -13,9 +13,11 @@ import (
 
 	pac "github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/v1alpha1"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	tektonscheme "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/scheme"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,11 +32,13 @@ import (
 var (
 	scheme = runtime.NewScheme()
 	// kinds are those that a plan depends on.
-	kinds = sets.New("PipelineRun", "Pipeline", "Task", "Repository", "Namespace", "ServiceAccount", "ConfigMap", "Secret")
+	kinds = sets.New("PipelineRun", "Pipeline", "Task", "StepAction", "Repository", "Namespace",
+		"ServiceAccount", "RoleBinding", "ConfigMap", "Secret")
 )
 
 func init() {
-	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), tektonscheme.AddToScheme(scheme), pac.AddToScheme(scheme)))
+	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
+		tektonscheme.AddToScheme(scheme), pac.AddToScheme(scheme)))
 }
 
 // Document is one object in a file.
@@ -44,7 +48,7 @@ type Document struct {
 	Source string
 	// Size is that of its text with aliases written out, and a little more for each value.
 	Size int
-	// Object is of one of the kinds, and if it is Tekton's in v1. A Secret's values are dropped.
+	// Object is of one of the kinds, and if it is Tekton's in the newest version. A Secret's values are dropped.
 	Object metav1.Object
 }
 
@@ -166,12 +170,16 @@ func (r *reader) addObject(ctx context.Context, n *node, gvk schema.GroupVersion
 	for _, err := range unknown {
 		r.warnf(n.line, "%s has no effect. Check its spelling and indentation.", message.Shorten(err.Error(), 300))
 	}
-	v1, err := scheme.New(pipelinev1.SchemeGroupVersion.WithKind(gvk.Kind))
-	if err == nil && gvk.Version != pipelinev1.SchemeGroupVersion.Version {
-		if err := typed.(apis.Convertible).ConvertTo(ctx, v1.(apis.Convertible)); err != nil {
-			return r.errorf(n.line, "Tekton cannot convert this %s to v1: %v", gvk.Kind, err)
+	newest := pipelinev1.SchemeGroupVersion
+	if gvk.Kind == "StepAction" {
+		newest = pipelinev1beta1.SchemeGroupVersion
+	}
+	converted, err := scheme.New(newest.WithKind(gvk.Kind))
+	if err == nil && gvk.Version != newest.Version {
+		if err := typed.(apis.Convertible).ConvertTo(ctx, converted.(apis.Convertible)); err != nil {
+			return r.errorf(n.line, "Tekton cannot convert this %s to %s: %v", gvk.Kind, newest.Version, err)
 		}
-		typed = v1
+		typed = converted
 	}
 	r.documents = append(r.documents,
 		&Document{File: r.file, Source: fmt.Sprint(r.file, ":", n.line), Size: n.size, Object: typed.(metav1.Object)})

@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/customrun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/tenant"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
@@ -35,13 +36,15 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	defer client.Close()
 	s, recorder := spoke.NewCache(client, r.hub.Name), events.NewRecorder(r.hub.Kube.CoreV1(), client.Name)
 	copier, gate, preSteps := copy.New(r.hub, s), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
-	runs := pipelinerun.New(r.hub, s, copier, gate, recorder, gate.Answer, preSteps.Answer, reportRunFaults(s))
+	stage := resolve.NewStage(r.resolver, s)
+	runs := pipelinerun.New(r.hub, s, stage, copier, gate, recorder, gate.Answer, preSteps.Answer, reportRunFaults(s), stage.Answer)
 	status := &monitor{hub: r.hub, cluster: a.cluster, spoke: s, copier: copier, runs: runs}
 	routine.All(ctx,
 		s.Run,
 		copier.Run,
 		gate.Run,
 		preSteps.Run,
+		stage.Run,
 		runs.Run,
 		tenant.New(r.tenants, s, copier, recorder).Run,
 		recorder.Run,
@@ -53,6 +56,7 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 func (r *Reconciler) runHub(ctx context.Context) {
 	recorder := events.NewRecorder(r.hub.Kube.CoreV1(), "")
 	routine.All(ctx, recorder.Run, r.deleteSpentLeases,
+		func(ctx context.Context) { r.resolver.Lead(ctx, recorder) },
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub) },
 		func(ctx context.Context) { pipelinerun.RunUnplaced(ctx, r.hub, recorder) },
 		func(ctx context.Context) { r.reportFaults(ctx, recorder) },

@@ -90,7 +90,7 @@ func (m *monitor) reviewRights(ctx context.Context) {
 	if !due || reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing {
 		return
 	}
-	if missing, err := m.spoke.MissingRights(ctx, rbac.Except(rbac.Spoke(), rbac.Provision)); err == nil {
+	if missing, err := m.spoke.MissingRights(ctx, rbac.Except(rbac.Spoke(), rbac.Provision, rbac.Definitions)); err == nil {
 		m.missing, m.reviewed = rbac.Strings(missing), time.Now()
 	}
 }

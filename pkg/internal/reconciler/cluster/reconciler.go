@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
 )
 
 // hubKey stands for the work that belongs to no spoke. No MultiKueueCluster can have this name.
@@ -30,9 +31,10 @@ const filePoll = 5 * time.Second
 type Reconciler struct {
 	reconciler.LeaderAwareFuncs
 	// life ends with the process. Knative gives each pass a context that never ends.
-	life    context.Context
-	hub     *hub.Cache
-	tenants *hubtenants.Cache
+	life     context.Context
+	hub      *hub.Cache
+	tenants  *hubtenants.Cache
+	resolver *resolve.Hub
 
 	mu      sync.Mutex
 	runners map[string]*spokeRunner
@@ -48,6 +50,8 @@ type spokeRunner struct {
 // NewController makes the controller. The caller runs the caches.
 func NewController(ctx context.Context, h *hub.Cache, tenants *hubtenants.Cache) *controller.Impl {
 	r := &Reconciler{life: ctx, hub: h, tenants: tenants, runners: map[string]*spokeRunner{}}
+	r.resolver = resolve.NewHub(ctx, h)
+	go r.resolver.Run(ctx)
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
 	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
 		for _, key := range r.keys() {

@@ -15,6 +15,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 )
 
@@ -88,8 +89,9 @@ func (r *Reconciler) deliver(ctx context.Context, s *runstatus.RunStatus, state 
 			suspend(runstatus.HubUnknown, err)
 			return queue.Result{Backoff: true}
 		}
-		s.Plan = plan.For(snapshot, run, s.OnSpoke.Requests(), s.Spoke)
-		result := r.claim(ctx, s)
+		in, result := r.stage.Resolve(s, resolve.Input{Snapshot: snapshot, Run: run, Requests: s.OnSpoke.Requests()})
+		s.Plan = plan.For(in.Snapshot, in.Run, in.Requests, s.Spoke)
+		result = result.And(r.claim(ctx, s))
 		if r.sourceChanges.Load() != sourceChanges {
 			result = result.And(queue.After(0))
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/copy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
@@ -31,6 +32,7 @@ var keyAll = types.NamespacedName{}
 type Reconciler struct {
 	hub      *hub.Cache
 	spoke    *spoke.Cache
+	stage    *resolve.Stage
 	copier   *copy.Reconciler
 	hold     *hold.Reconciler
 	recorder *events.Recorder
@@ -68,9 +70,9 @@ type runState struct {
 }
 
 // New makes a Reconciler, which does nothing until Run is called. The sinks get each RunStatus in order.
-func New(h *hub.Cache, s *spoke.Cache, copier *copy.Reconciler, gate *hold.Reconciler, recorder *events.Recorder, sinks ...runstatus.Sink) *Reconciler {
+func New(h *hub.Cache, s *spoke.Cache, stage *resolve.Stage, copier *copy.Reconciler, gate *hold.Reconciler, recorder *events.Recorder, sinks ...runstatus.Sink) *Reconciler {
 	r := &Reconciler{
-		hub: h, spoke: s, copier: copier, hold: gate, recorder: recorder, started: time.Now(), queue: queue.New[types.NamespacedName]("runs", s.Name),
+		hub: h, spoke: s, stage: stage, copier: copier, hold: gate, recorder: recorder, started: time.Now(), queue: queue.New[types.NamespacedName]("runs", s.Name),
 		states: map[string]map[string]*runState{}, globbed: map[string]map[string]policy.Policy{},
 	}
 	r.changes = queue.New[hub.Change]("changes", s.Name)
@@ -87,6 +89,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 		}
 		r.enqueue(change.Namespace, change.Workload)
 	})
+	r.stage.Subscribe(ctx, r.queue.Add)
 	r.copier.Subscribe(ctx, func(claimant types.NamespacedName) { r.enqueue(claimant.Namespace, claimant.Name) })
 	r.queue.Add(keyAll)
 	routine.All(ctx,

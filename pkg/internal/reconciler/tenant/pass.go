@@ -53,7 +53,11 @@ func (p *pass) run(ctx context.Context) {
 		return
 	}
 	var err error
-	p.remote = p.watchSpoke(ctx)
+	p.spoke.WatchDefinitions()
+	p.copies, copiesErr = p.spoke.ProvisionedCopies(p.namespace)
+	if p.remote = p.watchSpoke(ctx); p.asked.Snapshot.Settings.ProvisionRoles {
+		p.remote.WatchRoles()
+	}
 	p.observed, err = p.remote.Observe(p.namespace)
 	if err = cmp.Or(err, copiesErr); err != nil {
 		p.addError(err)
@@ -83,12 +87,13 @@ func (p *pass) readHub(copiesErr error) bool {
 		p.copier.Suspend(types.NamespacedName{Namespace: p.namespace})
 		return false
 	}
+	snapshot.NotGranted = p.spoke.NotGranted()
 	p.asked = provision.DesiredOf(snapshot, p.spoke.Name)
 	p.desired, p.common, p.idle = p.asked, p.asked.Warnings, !present
 	if !present && len(p.asked.Requesters) == 0 {
 		return false
 	}
-	if p.tenant, err = p.hub.Tenant(p.namespace, snapshot.Settings.ProvisionClusterRoles); err != nil {
+	if p.tenant, err = p.hub.Tenant(p.namespace, snapshot.Settings); err != nil {
 		m, lasting := errors.AsType[message.Message](err)
 		if p.unsure = !lasting; lasting {
 			p.common = append(p.common, m)
@@ -110,6 +115,9 @@ func (p *pass) readHub(copiesErr error) bool {
 			WithFix("Create one on the hub for a ClusterQueue with a MultiKueue check."))
 	case p.asked.Explicit || len(p.tenant.Spokes) > 0:
 		p.common = append(p.common, omissions...)
+		if cause, unknown := p.tenant.Unknown[object.Role]; unknown {
+			p.common = append(p.common, cause)
+		}
 	}
 	if p.queues = p.tenant.Queues(p.spoke.Name); len(p.queues) == 0 || !p.serving() {
 		p.desired, p.queues = p.asked.Unserved(), nil
@@ -158,7 +166,7 @@ func (p *pass) ensureNamespace(ctx context.Context) bool {
 	return p.observed.Namespace != nil
 }
 
-// ensureGuards has a namespace of ours follow the hub's guards and RoleBindings. It reports whether every guard is in place.
+// ensureGuards has a namespace of ours follow the hub's guards, Roles and RoleBindings. It reports whether every guard is in place.
 func (p *pass) ensureGuards(ctx context.Context) bool {
 	// Deleting a hub namespace deletes its guards first, which is no reason to drop ours.
 	if !p.observed.Ours() || p.tenant.Namespace == nil || len(p.claims.Requesters) == 0 {
@@ -167,21 +175,28 @@ func (p *pass) ensureGuards(ctx context.Context) bool {
 	sources, _ := p.tenant.Contents()
 	var guards, bindings []provision.Step
 	for _, step := range p.observed.Follow(sources, *p.claims) {
-		switch {
+		switch cause := p.observed.Unknown.Cause(step.New); {
 		case step.Verb == provision.Create && !p.serving():
+		case !cause.IsZero():
+			// Under an earlier release's role the tenant is served as it was, and is told what it lacks.
+			p.addMessage(cause.Prefix("%s is not made.", step.New))
 		case step.New.Kind.Traits().Use == object.Guard:
 			guards = append(guards, step)
 		default:
 			bindings = append(bindings, step)
 		}
 	}
-	p.apply(ctx, provision.Withdrawals(p.observed.Surplus(sources, object.Kinds(object.Grant)...)...))
+	withdrawals := func(use object.Use) []provision.Step {
+		surplus := p.observed.Surplus(sources, object.Kinds(use)...)
+		return provision.Withdrawals(slices.DeleteFunc(surplus, p.tenant.Unknown.Covers)...)
+	}
+	p.apply(ctx, withdrawals(object.Grant))
 	if !p.apply(ctx, guards) {
 		// Nobody gets new rights in a namespace that is not safe yet.
 		p.apply(ctx, slices.DeleteFunc(bindings, func(step provision.Step) bool { return step.Verb == provision.Create }))
 		return false
 	}
-	p.apply(ctx, slices.Concat(bindings, provision.Withdrawals(p.observed.Surplus(sources, object.Kinds(object.Guard)...)...)))
+	p.apply(ctx, slices.Concat(bindings, withdrawals(object.Guard)))
 	return true
 }
 

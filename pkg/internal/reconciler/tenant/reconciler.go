@@ -124,7 +124,7 @@ func (r *Reconciler) follows(namespace string, id object.ID) bool {
 		return s != nil && s.passing
 	}
 	_, planned := s.plan.Item(id)
-	return s.passing || planned || s.plan.Policy.Lists(id)
+	return s.passing || planned || id.Kind.Traits().Definition || s.plan.Policy.Lists(id)
 }
 
 func (r *Reconciler) reconcile(ctx context.Context, key string) queue.Result {

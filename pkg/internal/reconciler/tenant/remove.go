@@ -79,6 +79,10 @@ func (p *pass) restore() provision.Claims {
 	}
 	current := p.desired.Plan()
 	for _, id := range p.copies {
+		// A definition that those who ask do not get is one that the hub no longer has.
+		if id.Kind.Traits().Definition && p.serving() {
+			continue
+		}
 		if _, judged := current.Item(id); !judged && !current.Keeps(id) {
 			return provision.Unrecorded()
 		}

@@ -16,16 +16,19 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
-// Cache needs the optional role and seven watches, so a spoke gets one only when it must.
+// Cache needs the optional role and eight watches, so a spoke gets one only when it must.
 type Cache struct {
 	spoke         *spoke.Cache
 	resources     map[object.Kind]*informer.Informer[informer.Object, object.Object]
 	clusterQueues *informer.Informer[*kueue.ClusterQueue, string]
+	// roles starts the watch of Roles, which takes a right that no shipped role has.
+	roles *routine.Lazy
 }
 
 var provisionedKinds = object.Kinds(object.Container, object.Guard, object.Grant, object.Queue)
@@ -38,6 +41,7 @@ func provisionedBy(hubName string) string {
 // the namespace of each change, or "" if it concerns all. It must not block.
 func NewCache(s *spoke.Cache, changed func(namespace string)) *Cache {
 	t := &Cache{spoke: s, resources: map[object.Kind]*informer.Informer[informer.Object, object.Object]{}}
+	t.roles = routine.NewLazy()
 	for _, kind := range provisionedKinds {
 		source := s.Objects.Source(kind, "")
 		// The spoke's own namespaces and LocalQueues serve too, so of those we watch all.
@@ -90,17 +94,32 @@ func selectorOf(queue *kueue.ClusterQueue) *string {
 // Run watches the spoke until the context ends.
 func (t *Cache) Run(ctx context.Context) {
 	parts := []func(context.Context){t.clusterQueues.Run}
-	for _, resources := range t.resources {
-		parts = append(parts, resources.Run)
+	for kind, resources := range t.resources {
+		part := resources.Run
+		if kind == object.Role {
+			part = t.roles.Part(part)
+		}
+		parts = append(parts, part)
 	}
 	routine.All(ctx, parts...)
 }
 
+// WatchRoles adds our Roles to what Observe gives. So does meeting one of our bindings to a Role.
+func (t *Cache) WatchRoles() { t.roles.Start() }
+
 // Observe gives a namespace as the caches have it, or a message.Message if that is not known.
 func (t *Cache) Observe(namespace string) (provision.ObservedNamespace, error) {
-	observed := provision.ObservedNamespace{HubName: t.spoke.HubName, Name: namespace}
+	observed := provision.ObservedNamespace{HubName: t.spoke.HubName, Name: namespace, Unknown: provision.UnknownKinds{}}
+	if slices.ContainsFunc(t.resources[object.RoleBinding].List(namespace), provision.BindsRole) {
+		t.WatchRoles()
+	}
 	for _, kind := range provisionedKinds {
-		if err := t.resources[kind].Err(); err != nil {
+		switch err := t.resources[kind].Err(); {
+		case kind == object.Role && !t.roles.Started():
+		case kind.Traits().Optional && informer.NotGranted(err):
+			observed.Unknown[kind] = message.Of(classify(t.spoke.Name, "watch", kind.Resource(), "", err))
+			continue
+		case err != nil:
 			return observed, classify(t.spoke.Name, "watch", kind.Resource(), "", err)
 		}
 		resources := t.resources[kind].List(namespace)

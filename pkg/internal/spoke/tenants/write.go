@@ -16,6 +16,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
+const permitRoles = "Add the rule for Roles, which a comment in config/spoke/provision-role.yaml shows, to the ClusterRole %s there."
+
 // Apply carries out a step. It changes or deletes only the very version that the step was made from.
 func (t *Cache) Apply(ctx context.Context, step provision.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, spoke.RequestTimeout)
@@ -36,6 +38,10 @@ func (t *Cache) Apply(ctx context.Context, step provision.Step) error {
 		t.resources[f.Kind].Assume(written)
 	}
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "attempting to grant RBAC permissions") || f.Kind == object.RoleBinding && missingRole(err) {
+		if f.Kind == object.Role || provision.BindsRole(f) {
+			return message.New(syncer.ReasonBindForbidden, "Spoke %q does not let Kueue's identity grant the rights of %s.", t.spoke.Name, f).
+				WithFix(permitRoles, syncer.ProvisionRole)
+		}
 		return message.New(syncer.ReasonBindForbidden,
 			"Spoke %q does not let Kueue's identity bind ClusterRole %s, for %s.", t.spoke.Name, message.Quote(f.Spec.Role.Name), f).
 			WithFix("Add `bind` on that name to the ClusterRole %s there.", syncer.ProvisionRole)
@@ -92,8 +98,11 @@ func metadataPatch(before, after *object.Object) ([]byte, error) {
 func classify(name, verb, resource, namespace string, err error) error {
 	err = spoke.ClassifyError(name, verb, resource, namespace, err)
 	if m, is := errors.AsType[message.Message](err); is && m.Reason == syncer.ReasonSpokeForbidden {
-		return message.New(syncer.ReasonProvisionRoleMissing, "Spoke %q does not let Kueue's identity %s %s.", name, verb, resource).
-			WithFix("Bind the ClusterRole %s, from config/spoke/provision-role.yaml, to it there.", syncer.ProvisionRole)
+		m = message.New(syncer.ReasonProvisionRoleMissing, "Spoke %q does not let Kueue's identity %s %s.", name, verb, resource)
+		if resource == object.Role.Resource() {
+			return m.WithFix(permitRoles, syncer.ProvisionRole)
+		}
+		return m.WithFix("Bind the ClusterRole %s, from config/spoke/provision-role.yaml, to it there.", syncer.ProvisionRole)
 	}
 	return err
 }

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/refs"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
+)
+
+// Inspection is what has been learnt of a run's definitions.
+type Inspection struct {
+	// Followed is Spec with what the hub's definitions name, or nil. Like Spec, it asks as the hub.
+	Followed *refs.Found
+	// Supplied is true if the spoke gets the hub's answers for Followed.Foreign.
+	Supplied bool
+	// Partial is true if the spoke may have requests that are not known yet.
+	Partial bool
+	// Checked are the volume claims and ClusterTasks that have been looked for on the spoke, and so need no remark.
+	Checked []object.ID
+	// Waits keep the pre-step and the hold back.
+	Waits []message.Message
+}
+
+// Found gives the fullest account of what the run names.
+func (r *Run) Found() *refs.Found {
+	if r.Followed != nil && (!r.Followed.Unresolved || r.Resolved == nil) {
+		return r.Followed
+	}
+	return cmp.Or(r.Resolved, &r.Spec)
+}
+
+// Follow looks inside a run's definitions. It gives nil for a run that refers to none.
+func Follow(run *Run, lookup refs.Lookup) *refs.Found {
+	if run.Outline == "" {
+		return nil
+	}
+	found, err := refs.Follow(run.Outline, lookup)
+	why := "with its definitions, " + found.TooLarge
+	switch {
+	case err != nil:
+		why = "its spec cannot be read back"
+	case found.TooLarge == "":
+		return &found
+	}
+	// What a definition holds never stops a run, so it gets what its own spec names.
+	found = run.Spec
+	found.Drifts, found.Gaps = true, []refs.Gap{{Where: "the run's pipeline", Answer: refs.Answer{Failed: true, Why: why}}}
+	return &found
+}
+
+// Lookup finds definitions by name in the snapshot. It passes on to remote only the
+// references that the hub's resolvers may be asked for this run.
+func Lookup(snapshot Snapshot, run *Run, remote refs.Lookup) refs.Lookup {
+	var p *planner
+	return func(reference refs.Reference) refs.Answer {
+		switch {
+		case reference.Resolver == "":
+			return snapshot.definition(reference.ID)
+		case !snapshot.Settings.ResolveOnHub:
+			return refs.Answer{Why: settings.KeyResolveOnHub + " is off"}
+		case !reference.Understood():
+			return refs.Answer{Why: "it is not known which credentials the resolver " +
+				message.Quote(string(reference.Resolver)) + " would use"}
+		case reference.LendsOwnToken():
+			return refs.Answer{Why: "it gives the git resolver a serverURL and no token, so the hub's own could be sent there"}
+		}
+		for _, id := range reference.Credentials() {
+			if p == nil {
+				p = newPlanner(snapshot, run, snapshot.PolicyFor(run.Repository), "")
+				p.gatherRun(nil)
+			}
+			if answer, withheld := p.withholds(id); withheld {
+				return answer
+			}
+		}
+		return remote(reference)
+	}
+}
+
+func (s Snapshot) definition(id object.ID) refs.Answer {
+	if len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
+		return refs.Answer{Why: "no definition can have that name"}
+	}
+	if _, unlisted := s.Unlisted[id.Kind]; unlisted {
+		return refs.Answer{Why: "the controller cannot read the hub's " + id.Kind.Resource()}
+	}
+	switch source := s.Sources.Get(id); {
+	case source != nil && source.Denied:
+		return refs.Answer{Why: "it is marked to stay on the hub"}
+	case source != nil && !source.Undecodable.IsZero():
+		return refs.Answer{Why: "it cannot be decoded"}
+	case source == nil || source.Definition == nil:
+		return refs.Answer{Why: "it was not found on the hub"}
+	default:
+		return refs.Answer{Definition: source.Definition}
+	}
+}
+
+// withholds reports whether a resolver must not be told to use a credential. It would
+// send a Secret to a host of the author's choosing, which is as good as delivering it.
+func (p *planner) withholds(id object.ID) (refs.Answer, bool) {
+	if len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
+		// It is not shown, since it may be the credential itself.
+		return refs.Answer{Why: fmt.Sprintf("its resolver is given a name that no %s can have", id.Kind)}, true
+	}
+	n := p.need(id, "")
+	n.mounted = true
+	switch _, refused := p.refusal(id, n); {
+	case refused:
+		return refs.Answer{Why: fmt.Sprintf("its resolver would use %s, which the run may not have", id)}, true
+	case n.source == nil:
+		// One that has yet to be made has yet to be judged. Pipelines-as-Code makes git-auth just after the run.
+		why := fmt.Sprintf("its resolver needs %s, which is not on the hub", id)
+		return refs.Answer{Why: why, Pending: n.gitAuth}, true
+	case id.Kind == object.Secret && !p.repositoryFault(n).IsZero():
+		return refs.Answer{Why: fmt.Sprintf("it is not known whether the run may have %s, which its resolver would use", id)}, true
+	default:
+		return refs.Answer{}, false
+	}
+}

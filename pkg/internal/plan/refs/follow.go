@@ -1,0 +1,155 @@
+package refs
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+)
+
+// Outline is a run's spec, packed for Follow. It takes a fraction of the memory, and == compares it.
+type Outline string
+
+// OutlineOf leaves out what changes while a run lives, and the status, which a spoke supplies.
+func OutlineOf(run *pipelinev1.PipelineRun) (Outline, error) {
+	outline := pipelinev1.PipelineRun{ObjectMeta: metav1.ObjectMeta{Namespace: run.Namespace, Name: run.Name}, Spec: run.Spec}
+	outline.Spec.Status = ""
+	packed, err := json.Marshal(&outline)
+	return Outline(packed), err
+}
+
+// Follow is Find, and also looks inside the definitions that the lookup gives. It leaves MentionsGitAuth unset.
+func Follow(outline Outline, lookup Lookup) (Found, error) {
+	run := &pipelinev1.PipelineRun{}
+	if err := json.Unmarshal([]byte(outline), run); err != nil {
+		return Found{}, err
+	}
+	f := newFinder(run)
+	f.lookup = lookup
+	f.walkRun()
+	return f.result(), nil
+}
+
+// InTask gives the Secrets and ConfigMaps in a task whose variables Tekton has filled in.
+func InTask(where string, task *pipelinev1.TaskSpec) []Ref {
+	var us uses
+	us.addTask(where, task)
+	f := newFinder(&pipelinev1.PipelineRun{})
+	f.record(us.indirect(), true)
+	return f.result().Refs
+}
+
+// Gap is a definition that Follow could not look into.
+type Gap struct {
+	Where string
+	Answer
+}
+
+// Place is Where, less what nearly all have in common.
+func (g Gap) Place() string { return strings.TrimPrefix(g.Where, "spec.pipelineSpec.") }
+
+// Foreign is a definition that the cluster resolver gives. A spoke's resolver would look for it on the spoke.
+type Foreign struct {
+	Reference
+	// Asker names the PipelineRun or TaskRun for which the spoke's Tekton will ask. It is empty if that is not known.
+	Asker string
+}
+
+// In reports whether the resolver is told to look in that namespace.
+func (f Foreign) In(namespace string) bool { return f.param("namespace") == namespace }
+
+// Describe names it as the resolver's params do.
+func (f Foreign) Describe() string {
+	return fmt.Sprintf("%s %q in namespace %q", f.Kind, clip(f.param("name")), clip(f.param("namespace")))
+}
+
+// site is a field that refers to a definition.
+type site struct {
+	object.ID
+	where   string
+	ref     *pipelinev1.ResolverRef
+	guarded bool
+	// askers are the runs for which Tekton resolves it. They matter only to the cluster resolver.
+	askers []string
+}
+
+// open records what a reference itself needs, and gives its definition if that is known.
+func (f *finder) open(at site, passes ...pass) (definition *Definition, key string) {
+	f.refers = true
+	var us uses
+	us.addRef(at.where, at.Kind, at.Name, at.ref)
+	f.record(us, at.guarded, passes...)
+	if f.lookup == nil {
+		if at.ref.Resolver == ResolverCluster {
+			f.needForeign(f.reference(at.ID, at.ref, passes...))
+		}
+		return nil, ""
+	}
+
+	reference := f.reference(at.ID, at.ref, passes...)
+	answer := f.answer(reference)
+	f.drifts = f.drifts || !reference.Pinned()
+	if answer.Definition == nil {
+		f.gap(at.where, answer)
+	}
+	switch {
+	case reference.Resolver != ResolverCluster:
+	case answer.Definition == nil:
+		f.needForeign(reference)
+	default:
+		f.recordForeign(reference, at.askers)
+	}
+	return answer.Definition, reference.Key
+}
+
+// answer asks once about each reference, so that one walk sees one version of it.
+func (f *finder) answer(reference Reference) Answer {
+	answer, asked := f.answers[reference.Key]
+	switch {
+	case asked, f.exhausted():
+		return answer
+	case reference.hasVariable():
+		return Answer{Why: "the reference depends on something that is not known before the run"}
+	case len(f.answers) == MaxDefinitions:
+		return Answer{Failed: true, Why: fmt.Sprintf("the run refers to more than %d definitions", MaxDefinitions)}
+	}
+	answer = f.lookup(reference)
+	if d := answer.Definition; d != nil && d.Kind != reference.Kind {
+		answer = Answer{Failed: true, Why: fmt.Sprintf("the reference gives a %s, and not a %s", d.Kind, reference.Kind)}
+	}
+	put(&f.answers, reference.Key, answer)
+	return answer
+}
+
+func (f *finder) gap(where string, answer Answer) {
+	gap := Gap{Where: where, Answer: answer}
+	f.pending = f.pending || answer.Pending
+	if len(f.gaps) < MaxObjects && !slices.Contains(f.gaps, gap) {
+		f.gaps = append(f.gaps, gap)
+	}
+}
+
+// needForeign leaves out what is in the run's own namespace, which is copied.
+func (f *finder) needForeign(reference Reference) {
+	if foreign := (Foreign{Reference: reference}); !foreign.In(f.run.Namespace) {
+		f.need("%s", foreign.Describe())
+	}
+}
+
+func (f *finder) recordForeign(reference Reference, askers []string) {
+	for _, asker := range askers {
+		same := func(other Foreign) bool { return other.Key == reference.Key && other.Asker == asker }
+		switch {
+		case slices.ContainsFunc(f.foreign, same):
+		case len(f.foreign) == MaxObjects:
+			f.needForeign(reference)
+		default:
+			f.foreign = append(f.foreign, Foreign{Reference: reference, Asker: asker})
+		}
+	}
+}

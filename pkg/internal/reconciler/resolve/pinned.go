@@ -1,0 +1,48 @@
+package resolve
+
+import (
+	"sync"
+
+	"k8s.io/utils/lru"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/resolution"
+)
+
+const (
+	// pinnedBudget bounds the cache of pinned definitions, in bytes of their JSON without the scripts.
+	pinnedBudget = 32 << 20
+	// entryCost is what an entry takes apart from its definition.
+	entryCost = 1 << 10
+)
+
+// pinnedCache keeps definitions that cannot change, until the least recently used have to make room.
+type pinnedCache struct {
+	mu      sync.Mutex
+	entries *lru.Cache
+	left    int
+}
+
+func newPinnedCache(budget int) *pinnedCache {
+	c := &pinnedCache{left: budget}
+	c.entries = lru.NewWithEvictionFunc(0, func(_ lru.Key, value any) {
+		result, _ := value.(resolution.Result)
+		c.left += entryCost + result.Size
+	})
+	return c
+}
+
+func (c *pinnedCache) get(key string) (resolution.Result, bool) {
+	value, _ := c.entries.Get(key)
+	result, found := value.(resolution.Result)
+	return result, found
+}
+
+func (c *pinnedCache) add(key string, result resolution.Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries.Remove(key)
+	c.entries.Add(key, result)
+	for c.left -= entryCost + result.Size; c.left < 0; {
+		c.entries.RemoveOldest()
+	}
+}
