@@ -17,7 +17,7 @@ import (
 
 // settings are the flags that scenarios read.
 type settings struct {
-	delay, pause, idle, limit                                         time.Duration
+	delay, registryDelay, pause, idle, limit                          time.Duration
 	samples, burst, secrets, secretKiB, finished, live, spokes, share int
 	scale                                                             float64
 	pprofPort                                                         uint
@@ -48,6 +48,8 @@ var scenarios = []scenario{
 	{name: "spokes", measure: spokes, oursOnly: true},
 	{name: "pre-step", measure: preStep, oursOnly: true},
 	{name: "hold", measure: hold, oursOnly: true},
+	{name: "remote-seen", measure: remoteSeen, oursOnly: true},
+	{name: "remote-unseen", measure: remoteUnseen, oursOnly: true},
 	{name: "shared", measure: shared, oursOnly: true},
 	{name: "bundles", measure: bundles, oursOnly: true},
 	{name: "large-run", measure: largeRun, oursOnly: true},
@@ -69,6 +71,7 @@ func main() {
 	peer := flag.String("peer", "", "A syncer-service `executable` to measure too.")
 	onlyPeer := flag.Bool("only-peer", false, "Measure the peer alone.")
 	flag.DurationVar(&s.delay, "delay", 50*time.Millisecond, "The round trip to the spoke.")
+	flag.DurationVar(&s.registryDelay, "registry-delay", 200*time.Millisecond, "remote-*: what the registry takes for each answer.")
 	flag.DurationVar(&s.limit, "limit", 2*time.Minute, "The longest wait for a delivery or a burst.")
 	flag.IntVar(&s.samples, "samples", 30, "latency, requests, pre-step, hold: runs, one after another.")
 	flag.DurationVar(&s.pause, "pause", 500*time.Millisecond, "latency, requests, pre-step, hold: the time between runs.")
