@@ -61,12 +61,16 @@ func (w *world) secondSpoke(ctx context.Context) (second *world, stop func() err
 }
 
 // onTwoSpokes measures in a world that has a second spoke.
-func onTwoSpokes(ctx context.Context, w *world, measure func(both []*world) error) error {
+func onTwoSpokes(ctx context.Context, w *world, measure func(ctx context.Context, both []*world) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	second, stop, err := w.secondSpoke(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(measure([]*world{w, second}), stop())
+	err = measure(ctx, []*world{w, second})
+	cancel() // The watches end before their server does.
+	return errors.Join(err, stop())
 }
 
 // countCopies gives a check that the spoke has that many copies of a resource. It reads only their metadata, and each once.
@@ -168,7 +172,7 @@ func (w *world) hasRead(since time.Time, count int) rig.Check {
 
 // bundles provisions many tenants, each with a CA bundle of 220 KiB, on two spokes.
 func bundles(ctx context.Context, w *world) error {
-	return onTwoSpokes(ctx, w, func(both []*world) error {
+	return onTwoSpokes(ctx, w, func(ctx context.Context, both []*world) error {
 		for _, each := range both {
 			if _, err := each.spoke.Identity(ctx, rig.SpokeAccount, syncer.ProvisionRole); err != nil {
 				return err
@@ -194,7 +198,7 @@ func bundles(ctx context.Context, w *world) error {
 
 // largeRun has one run on each of two spokes ask for 250 ConfigMaps of 1 MiB.
 func largeRun(ctx context.Context, w *world) error {
-	return onTwoSpokes(ctx, w, func(both []*world) error {
+	return onTwoSpokes(ctx, w, func(ctx context.Context, both []*world) error {
 		names := numbered("large", min(w.scaled(250), 250))
 		if err := w.createConfigMaps(ctx, tenant, names, largeValue()); err != nil {
 			return err

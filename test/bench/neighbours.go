@@ -94,7 +94,7 @@ func hangingWrites(ctx context.Context, w *world) error {
 // repositoryEdit times the tenant's git-auth, on each of two spokes, directly after an edit
 // of another Repository whose 300 runs share 100 ConfigMaps of 1 MiB on the first.
 func repositoryEdit(ctx context.Context, w *world) error {
-	return onTwoSpokes(ctx, w, func(both []*world) error {
+	return onTwoSpokes(ctx, w, func(ctx context.Context, both []*world) error {
 		names, runs := numbered("large", 100), w.scaled(300)
 		hasLarge, largeErr := w.countCopies(ctx, "configmaps")
 		hasSecrets, secretsErr := w.countCopies(ctx, "secrets")
