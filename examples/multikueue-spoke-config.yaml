@@ -33,3 +33,21 @@ data:
   config.yaml: |
     queueName: pipelines
     multiKueueOverride: false
+---
+# Kueue 0.16 looks up the owner of a Workload, and stops handling Workloads if it may not.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kueue-pipelineruns
+rules:
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kueue-pipelineruns
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kueue-pipelineruns}
+subjects:
+  - {kind: ServiceAccount, name: kueue-controller-manager, namespace: kueue-system}

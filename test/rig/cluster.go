@@ -79,10 +79,7 @@ func (c *Cluster) start(ctx context.Context, crds crds) error {
 
 // exampleConfig returns the ConfigMap of that name from the example for a hub, or for a spoke.
 func (c *Cluster) exampleConfig(name string) (*unstructured.Unstructured, error) {
-	file := "examples/multikueue-spoke-config.yaml"
-	if c.isHub() {
-		file = "examples/multikueue-hub-config.yaml"
-	}
+	file := c.exampleConfigFile()
 	objects, err := c.rig.Read(file)
 	if err != nil {
 		return nil, err
@@ -121,4 +118,11 @@ func (c *Cluster) connect(server, token string) error {
 	}
 	c.Kubeconfig = c.file("admin.kubeconfig")
 	return os.WriteFile(c.Kubeconfig, kubeconfig, 0o600)
+}
+
+func (c *Cluster) exampleConfigFile() string {
+	if c.isHub() {
+		return "examples/multikueue-hub-config.yaml"
+	}
+	return "examples/multikueue-spoke-config.yaml"
 }

@@ -148,8 +148,8 @@ func (c *Cluster) kueueSettings(ctx context.Context, probes, webhook netip.AddrP
 	return settings, nil
 }
 
-// createKueueAccount applies the roles that Kueue ships for its controller, and writes a kubeconfig
-// for its account. The names are those that Kueue's kustomization would give.
+// createKueueAccount applies the roles that Kueue ships for its controller and those beside its example
+// configuration, and writes a kubeconfig for its account. The names are those that Kueue's kustomization would give.
 func (c *Cluster) createKueueAccount(ctx context.Context, file string) error {
 	const dir = "config/components/rbac/"
 	objects, err := c.rig.ReadModule(ctx, tool.KueueModule,
@@ -168,6 +168,11 @@ func (c *Cluster) createKueueAccount(ctx context.Context, file string) error {
 			}
 		}
 	}
+	example, err := c.rig.Read(c.exampleConfigFile())
+	if err != nil {
+		return err
+	}
+	objects = append(objects, OfKind(example, "ClusterRole", "ClusterRoleBinding")...)
 	if err := c.ApplyObjects(ctx, KueueNamespace, objects...); err != nil {
 		return err
 	}
