@@ -77,7 +77,7 @@ func (e *environment) startRig(ctx context.Context) (err error) {
 	for cluster, network := range networks {
 		addresses[cluster] = network.apiServer()
 	}
-	e.Rig, err = rig.Start(ctx, rig.Options{Spokes: 1, Dispatch: true, Nodes: true, Addresses: addresses, APIServerArgs: apiServerArgs})
+	e.Rig, err = rig.Start(ctx, rig.Options{Spokes: 1, Dispatch: true, Resolvers: true, Nodes: true, Addresses: addresses, APIServerArgs: apiServerArgs})
 	if err != nil {
 		return err
 	}
