@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -59,8 +60,18 @@ func TestRunsOnALostSpokeEndOrAreTold(t *testing.T) {
 			for _, n := range []tenant{held, cancelled} {
 				n.Eventually(holdsNoQuota(runs[n], hub), holdsNoQuota(runs[n], other), other.Holds(n.Namespace))
 			}
-			unheld.Eventually(runs[unheld].Told(syncer.ReasonSpokeLost, other.Name), other.Holds(unheld.Namespace))
+			unheld.Eventually(toldOfItsLoss(runs[unheld], other), other.Holds(unheld.Namespace))
 		})
+	}
+}
+
+// toldOfItsLoss is for a run with no hold. Not every Kueue makes a second twin of it.
+func toldOfItsLoss(run *rig.Run, next *rig.Cluster) rig.Check {
+	return func(ctx context.Context) error {
+		if _, err := run.On(ctx, next); apierrors.IsNotFound(err) {
+			return run.Told(syncer.ReasonEvicted, "If its spoke is lost")(ctx)
+		}
+		return run.Told(syncer.ReasonSpokeLost, next.Name)(ctx)
 	}
 }
 
