@@ -201,8 +201,8 @@ func TestSpokeIsNotAvailableWhileTheHubIsRead(t *testing.T) {
 	r.hub.Cut()()
 	w.Eventually(reachable("0"), func(ctx context.Context) error {
 		status, err := s.status(ctx)
-		if err == nil && !(meta.IsStatusConditionFalse(status.Status.Conditions, v1alpha1.ConditionAvailable) &&
-			meta.IsStatusConditionTrue(status.Status.Conditions, v1alpha1.ConditionProgressing)) {
+		if err == nil && (!meta.IsStatusConditionFalse(status.Status.Conditions, v1alpha1.ConditionAvailable) ||
+			!meta.IsStatusConditionTrue(status.Status.Conditions, v1alpha1.ConditionProgressing)) {
 			return fmt.Errorf("the conditions are %v", status.Status.Conditions)
 		}
 		return err
