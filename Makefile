@@ -77,10 +77,11 @@ generate: ## Write the Spoke CRD and client again from pkg/apis.
 bench: ## Measure the controller. PEER=path adds a syncer-service executable; ARGS are passed on.
 	go run ./test/bench $(if $(PEER),-peer=$(PEER)) $(ARGS)
 
-soak: ## Run 10,000 random steps with faults, 200 held runs through Kueue, and 100 generated pipelines.
+soak: ## Run 10,000 random steps with faults, 200 held runs through Kueue, 100 generated pipelines, and 500 mints at once.
 	SOAK_STEPS=$${SOAK_STEPS:-10000} go test -count=1 -v -timeout 4h $(ARGS) ./test/faults -run TestSoak
 	SOAK_HELD_RUNS=$${SOAK_HELD_RUNS:-200} go test -count=1 -v -timeout 1h $(ARGS) ./test/dispatch -run TestNoHeldRunStarts
 	SOAK_PIPELINES=$${SOAK_PIPELINES:-100} go test -count=1 -v -timeout 1h $(ARGS) ./test/dispatch -run TestSubstitution
+	SOAK_TOKEN_RUNS=$${SOAK_TOKEN_RUNS:-500} go test -count=1 -v -timeout 1h $(ARGS) ./test/integration -run TestABurstOfMints
 
 e2e: ## Go from a git push to a real pod's clone. Needs Linux and root.
 	go test -count=1 -v -timeout 2h -tags e2e $(ARGS) ./test/e2e

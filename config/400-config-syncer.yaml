@@ -63,6 +63,14 @@ data:
     # Deliver the Secrets that a ServiceAccount links only if they match allow-secrets.
     account-secrets-require-allow: "false"
 
+    # --- Git tokens
+
+    # The hosts on which git tokens may be minted. See docs/git-tokens.md.
+    #   git-hosts: |
+    #     - {host: github.com, type: github, secret: pipelines-as-code/pipelines-as-code-secret}
+    #     - {host: gitlab.example.com, type: gitlab}
+    git-hosts: ""
+
     # --- Policy
     # The annotations of a Repository or Namespace, for every run on the hub.
     # None is set by default.
@@ -80,6 +88,13 @@ data:
 
     # If set, only the spokes that match receive anything.
     clusters: spoke-*
+
+    # What a spoke's git-auth Secret holds: copy, fresh or read-only.
+    git-token: copy
+
+    # Globs of the repositories for which every namespace may have tokens minted.
+    # A Namespace's own list keeps tenants apart better.
+    git-token-repos: git.example.com/team/*
 
     # Keep namespaces and their LocalQueues ready on the spokes. The spokes need
     # config/spoke/provision-role.yaml.

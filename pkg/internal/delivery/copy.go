@@ -35,6 +35,8 @@ func follow(edit, source, before *object.Object) {
 	if before == nil {
 		before = &object.Object{}
 	}
+	// It speaks of the values, so it goes with them.
+	delete(edit.Annotations, syncer.AnnotationMinted)
 	followKeys(edit, syncer.AnnotationCopiedLabels, edit.Labels, source.Labels, before.Labels)
 	followKeys(edit, syncer.AnnotationCopiedAnnotations, edit.Annotations, source.Annotations, before.Annotations)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/expiry"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gittoken"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
@@ -44,6 +45,8 @@ type Outcome struct {
 	Message message.Message
 	// Expiry is zero unless the copy holds a certificate or token that says when it ends.
 	Expiry expiry.Finding
+	// Bypassed is true if the spoke has had the hub's Secret in place of a minted token.
+	Bypassed bool
 }
 
 // Served reports whether the run can use the object now.
@@ -55,6 +58,10 @@ type Observed struct {
 	HubName, Spoke string
 	// Source is the hub's object, or nil if it has not been read. It may be a summary, as may Found.
 	Source *object.Object
+	// Original is the hub's Secret where a minted token is asked for. It is read only to be recognised, and may be nil.
+	Original *object.Object
+	// Bypassed is true once Found has been the Original, and not from us.
+	Bypassed bool
 	// Found is what has the name on the spoke, or nil.
 	Found *object.Object
 	// Altered is true if Found has the values that the spoke's webhooks made of Source's.
@@ -87,6 +94,7 @@ func (o *Observed) SetFound(found *object.Object, alive Alive) {
 		o.Made = ""
 	}
 	if !o.Ours() {
+		o.Bypassed = o.Bypassed || o.HoldsOriginal()
 		return
 	}
 	live := 0
@@ -132,12 +140,12 @@ type evaluation struct {
 }
 
 func (e evaluation) is(state State, m message.Message) Outcome {
-	return Outcome{Item: e.item, State: state, Message: m}
+	return Outcome{Item: e.item, State: state, Message: m, Bypassed: e.Bypassed && e.item.Minted}
 }
 
 // lacking is for an object that is not on the spoke, as far as this run goes.
 func (e evaluation) lacking() Outcome {
-	if e.item.Verdict != plan.Deliver {
+	if e.item.Verdict != plan.Deliver || e.item.Version == gittoken.Unobtainable {
 		return e.is(Absent, e.item.Message)
 	}
 	return e.is(Pending, message.New(syncer.ReasonDelivering, "%s is on its way to spoke %q.", e.item.ID, e.Spoke))
@@ -183,6 +191,9 @@ func (e evaluation) foreignGitAuth() Outcome {
 	case e.Found.SameData(e.Source):
 		return e.is(SpokeOwn, message.Message{})
 	case ownedBy(e.Found, e.owners) && !hasForeignOwner(e.Found):
+		return e.lacking()
+	// It is about to be adopted, or may be once the hub's has been read.
+	case e.item.Minted && len(e.Found.OwnerReferences) == 0 && (e.Original == nil || e.HoldsOriginal()):
 		return e.lacking()
 	default:
 		return e.conflict("it holds other data", "Delete it there.")

@@ -115,13 +115,15 @@ func (in *Input) next() Write {
 		return in.create()
 	case in.Found.DeletionTimestamp != nil:
 		return in.nothing()
+	case in.Ours() && in.outstays():
+		return Write{Action: Withdraw, Found: in.Found, History: in.History.with(nil, ownership{})}
 	case in.Ours():
 		return in.update()
 	case in.takenOver():
 		return in.release()
 	case in.ID.Kind == object.ServiceAccount:
 		return in.link()
-	case in.Found.Unread() && in.Source != nil && in.Found.HubName() == "":
+	case in.Found.Unread() && cmp.Or(in.Source, in.Original) != nil && in.Found.HubName() == "":
 		return Write{NeedsRead: true, History: in.History}
 	case in.adoptable():
 		return in.adopt()
@@ -231,7 +233,7 @@ func (in *Input) adoptable() bool {
 	if in.Source == nil || in.Found.HubName() != "" || hasForeignOwner(in.Found) {
 		return false
 	}
-	abandoned := len(in.Found.OwnerReferences) == 0 && in.Found.SameData(in.Source)
+	abandoned := len(in.Found.OwnerReferences) == 0 && (in.Found.SameData(in.Source) || in.HoldsOriginal())
 	return in.Claims.Any(func(run *Claimant, claim *ItemClaim) bool {
 		granted := claim.Item.GitAuth && claim.delivers() && claim.Item.Version == in.Source.ResourceVersion
 		return granted && (abandoned || ownedBy(in.Found, run.Owners))

@@ -99,6 +99,9 @@ func (r Report) Problems() []message.Message {
 		if o.State != Pending && o.State != Skipped && o.Message.Reason != "" {
 			problems = append(problems, o.Message)
 		}
+		if o.Bypassed {
+			problems = append(problems, Bypass(o.ID, r.Spoke))
+		}
 	}
 	return slices.Compact(problems)
 }

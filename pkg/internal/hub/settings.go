@@ -36,6 +36,8 @@ func (t *settingsStore) apply(config *corev1.ConfigMap) {
 	effect := "the last good settings stay"
 	if t.good == nil {
 		effect = "nothing is delivered until it is corrected"
+	} else {
+		t.good = t.good.AfterBadEdit(config)
 	}
 	t.problem = message.New(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read, so %s. %v", syncer.SettingsConfigMap, effect, err)
 	t.logger.Error(t.problem)

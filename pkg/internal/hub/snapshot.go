@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gittoken"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
@@ -39,12 +40,23 @@ func (h *Cache) Snapshot(namespace string) (plan.Snapshot, error) {
 		return plan.Snapshot{}, err
 	}
 	slices.SortFunc(snapshot.Repositories, func(a, b *plan.Repository) int { return cmp.Compare(a.Name, b.Name) })
+	snapshot.AppKeys, snapshot.RepositoriesAt = snapshot.Settings.GitHosts.AppSecretsIn(namespace), h.repositoriesAt
 	if namespace == h.KueueNamespace {
 		for _, cluster := range h.Clusters.List("") {
 			snapshot.Kubeconfigs = append(snapshot.Kubeconfigs, cluster.Secret)
 		}
 	}
 	return snapshot, nil
+}
+
+// repositoriesAt looks at every Repository. Only a plan that asks for a git token calls it.
+func (h *Cache) repositoriesAt(at gittoken.Repo) (found []*plan.Repository) {
+	for _, key := range h.Repositories.Keys() {
+		if repo := h.Repositories.Get(key.Namespace, key.Name); repo != nil && repo.Git.Repo.Same(at) {
+			found = append(found, repo)
+		}
+	}
+	return found
 }
 
 type catalog struct {

@@ -113,6 +113,8 @@ func (p *planner) withholds(id object.ID) (refs.Answer, bool) {
 	switch _, refused := p.refusal(id, n); {
 	case refused:
 		return refs.Answer{Why: fmt.Sprintf("its resolver would use %s, which the run may not have", id)}, true
+	case p.getsToken(id, n):
+		return refs.Answer{Why: fmt.Sprintf("its resolver would use the hub's %s, and the run is to have a minted token", id)}, true
 	case n.source == nil:
 		// One that has yet to be made has yet to be judged. Pipelines-as-Code makes git-auth just after the run.
 		why := fmt.Sprintf("its resolver needs %s, which is not on the hub", id)

@@ -99,6 +99,8 @@ func TestNoResolverIsGivenWhatTheRunMayNotHave(t *testing.T) {
 	}{
 		"permitted":           {world{repo: open, hub: push}, with("git", "gitToken", "push"), true},
 		"its own git-auth":    {world{gitAuth: gitAuth, hub: objects(secret(gitAuth, byPaC))}, with("git", "gitToken", gitAuth), true},
+		"a minted git-auth":   {world{repo: asksRead, namespace: permitsTeam}.minting(), with("git", "gitToken", gitAuth), false},
+		"a refused git-auth":  {world{repo: asksRead}.minting(), with("git", "gitToken", gitAuth), false},
 		"git":                 {world{hub: push}, with("git", "gitToken", "push"), false},
 		"git's API":           {world{hub: push}, with("git", "token", "push"), false},
 		"http":                {world{hub: push}, with("http", "http-password-secret", "push"), false},

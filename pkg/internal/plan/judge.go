@@ -59,6 +59,7 @@ func (p *planner) judge(id object.ID, n *need) Item {
 	default:
 		item.Verdict, item.Version = Deliver, n.source.Version
 	}
+	p.judgeGitToken(&item, n)
 	item.Blocks = asked || offered || gitAuth
 	item.BlocksHold = asked || offered || gitAuth && (mentioned || item.Verdict == Deliver)
 	return item

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gittoken"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
@@ -30,6 +31,11 @@ type Snapshot struct {
 	Sources      Catalog
 	// Kubeconfigs are the Secrets in this namespace that reach a spoke.
 	Kubeconfigs []string
+	// AppKeys are those that git-hosts names.
+	AppKeys []string
+	// RepositoriesAt gives, from every namespace, at least the Repositories of a git repository.
+	// If it is nil, only this namespace's are known.
+	RepositoriesAt func(gittoken.Repo) []*Repository
 	// Unlisted has the kinds of which Sources knows nothing.
 	Unlisted map[object.Kind]Unlisted
 	// NotGranted are the kinds of definition that the spoke does not let us watch.
@@ -90,6 +96,10 @@ type Item struct {
 	Version string
 	// Links are those of a ServiceAccount's links whose Secrets this plan permits.
 	Links []object.Link
+	// Minted is true of a git-auth Secret for which git-token asks for a token in place of the hub's. Token is
+	// that token, if it is permitted. Version is then the token's, and Message may say why there is none yet.
+	Minted bool
+	Token  *gittoken.Request
 }
 
 // Permitted reports whether the run may have a copy, or keep one.
@@ -200,7 +210,7 @@ func newPlanner(snapshot Snapshot, run *Run, layers policy.Policy, spoke string)
 		p.plan.Barred = new(message.New(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing.", spoke).WithFix("%s", toPermit(remedies)))
 	}
 	if layers.HasGlob() {
-		p.plan.guarded = slices.Clone(snapshot.Kubeconfigs)
+		p.plan.guarded = slices.Concat(snapshot.Kubeconfigs, snapshot.AppKeys)
 		for _, repo := range snapshot.Repositories {
 			p.plan.guarded = append(p.plan.guarded, repo.Guarded...)
 		}

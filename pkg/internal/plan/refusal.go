@@ -55,6 +55,8 @@ func (p *planner) never(name string, n *need) (why, fix string) {
 	switch {
 	case slices.Contains(p.snapshot.Kubeconfigs, name):
 		return "it is a spoke's kubeconfig", "Give the run a credential of its own."
+	case slices.Contains(p.snapshot.AppKeys, name):
+		return "it holds a GitHub App's key", "Give the run a credential of its own."
 	case source == nil:
 	case source.Token:
 		return "it is a ServiceAccount's token, or made from one", "Use the spoke's own."

@@ -26,13 +26,15 @@ type Repository struct {
 	Undecodable message.Message
 	// GuardedUnknown says why Guarded may lack some. Runs in its namespace then get no Secret but PaC's git-auth.
 	GuardedUnknown message.Message
+	Git            Git
 }
 
 // RepositoryOf reads a Repository.
 func RepositoryOf(repo *pacv1alpha1.Repository) *Repository {
 	r := &Repository{
 		Name: repo.Name, UID: repo.UID, Heritable: map[string][]string{},
-		Layer: policy.ParseLayer("Repository "+message.Quote(repo.Name), repo.Annotations),
+		Layer: policy.ParseLayer("Repository "+message.Quote(repo.Name), repo.Annotations).OnRepository(),
+		Git:   gitOf(repo),
 	}
 	part := func(name string, secrets ...*pacv1alpha1.Secret) {
 		r.Heritable[name] = nil

@@ -54,7 +54,7 @@ func (p *planner) findGaps() {
 		return
 	}
 	// No link can permit these, so they go whatever the accounts say.
-	p.plan.guarded = append(p.plan.guarded, p.snapshot.Kubeconfigs...)
+	p.plan.guarded = slices.Concat(p.plan.guarded, p.snapshot.Kubeconfigs, p.snapshot.AppKeys)
 	for _, repo := range p.snapshot.Repositories {
 		p.plan.guarded = append(p.plan.guarded, repo.Guarded...)
 	}

@@ -17,6 +17,7 @@ const Prefix = syncer.GroupName + "/"
 var LayerKeys = []string{
 	syncer.AnnotationSecrets, syncer.AnnotationConfigMaps, syncer.AnnotationAllowSecrets,
 	syncer.AnnotationForkSecrets, syncer.AnnotationClusters, syncer.AnnotationProvision,
+	syncer.AnnotationGitToken, syncer.AnnotationGitTokenRepos,
 }
 
 var allKeys = append(slices.Clone(LayerKeys), syncer.AnnotationDeny)
@@ -65,6 +66,9 @@ func strayWarning(holder, key string) message.Message {
 func home(key string) string {
 	if key == syncer.AnnotationDeny {
 		return "a Secret, ConfigMap or ServiceAccount"
+	}
+	if key == syncer.AnnotationGitTokenRepos {
+		return "a Namespace"
 	}
 	return "a Repository or Namespace"
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gittoken"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
@@ -23,6 +24,9 @@ type Layer struct {
 	ForkSecrets, Clusters *List
 
 	Provision bool
+
+	GitToken      gittoken.Mode
+	GitTokenRepos gittoken.Globs
 
 	Warnings []message.Message
 	// Doubts gives the warning for each annotation whose value cannot be read, or whose
@@ -73,6 +77,7 @@ func parseLayer(layer Layer, values map[string]string) Layer {
 			unreadable(syncer.AnnotationProvision, "it provisions nothing", err)
 		}
 	}
+	layer.parseGitToken(values)
 	return layer
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gittoken"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 )
@@ -41,6 +42,9 @@ const maxProblems = 5
 type Settings struct {
 	// Fleet is the policy for every run.
 	Fleet policy.Policy
+	// BadEdit is the fleet's policy in a later edit that cannot be read. Its git-token counts, and nothing else.
+	BadEdit  policy.Policy
+	GitHosts gittoken.Hosts
 
 	Origin         string
 	PreStepTimeout time.Duration
@@ -87,6 +91,7 @@ func Default() *Settings {
 
 func (s *Settings) readers() map[string]func(string) error {
 	return map[string]func(string) error{
+		gittoken.KeyHosts:            into(&s.GitHosts, gittoken.ParseHosts),
 		KeyOrigin:                    into(&s.Origin, parseLabelValue),
 		KeyPreStepTimeout:            into(&s.PreStepTimeout, parseDuration),
 		KeyHoldTimeout:               into(&s.HoldTimeout, parseDuration),
@@ -142,8 +147,7 @@ func Parse(config *corev1.ConfigMap) (*Settings, error) {
 	for _, key := range slices.Sorted(maps.Keys(config.BinaryData)) {
 		problems = append(problems, fmt.Sprintf("%s is under binaryData. Put it under data, as UTF-8.", message.Quote(key)))
 	}
-	holder := "ConfigMap " + message.Quote(syncer.SettingsConfigMap)
-	s.Fleet = policy.Policy{policy.ParseData(holder, config.Data), policy.ParseLayer(holder, config.Annotations)}
+	s.Fleet = fleetOf(config)
 	for _, layer := range s.Fleet {
 		for _, warning := range layer.Warnings {
 			problems = append(problems, warning.String())
@@ -156,6 +160,17 @@ func Parse(config *corev1.ConfigMap) (*Settings, error) {
 		return nil, errors.New(strings.Join(problems, " "))
 	}
 	return s, nil
+}
+
+func fleetOf(config *corev1.ConfigMap) policy.Policy {
+	holder := "ConfigMap " + message.Quote(syncer.SettingsConfigMap)
+	return policy.Policy{policy.ParseData(holder, config.Data), policy.ParseLayer(holder, config.Annotations)}
+}
+
+// AfterBadEdit gives the settings that stay in force. If the edit asks for git tokens, the hub's no longer go out.
+func (s Settings) AfterBadEdit(config *corev1.ConfigMap) *Settings {
+	s.BadEdit = fleetOf(config)
+	return &s
 }
 
 func into[T any](field *T, parse func(string) (T, error)) func(string) error {

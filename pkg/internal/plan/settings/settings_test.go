@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gittoken"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 )
@@ -26,6 +27,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 		"git-auth-require-pac": "true", "git-auth-require-mention": "TRUE", "account-secrets-require-allow": " true", "report-only": "'true'",
 		"resolve-on-hub": "false", "resolve-timeout": "5s", "keep-after-run": "1h", "global-repositories": "pac/global",
 		"provision-grace": "1m", "provision-delete-namespaces": "true", "provision-roles": "true",
+		"git-hosts": "- {host: git.invalid, type: gitlab}", "git-token": "Read-Only", "git-token-repos": "git.invalid/team/*",
 		"provision-namespace-labels": "team, example.com/Cost-Centre", "provision-cluster-roles": "- edit\n- system:image-puller",
 		"secrets": "pull", "configmaps": "ca", "allow-secrets": "scan-*", "fork-secrets": "pull", "clusters": "eu-*", "provision": "true",
 	}
@@ -45,6 +47,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 			{
 				Holder: holder, InData: true, Secrets: policy.List{"pull"}, ConfigMaps: policy.List{"ca"}, AllowSecrets: policy.List{"scan-*"},
 				ForkSecrets: &policy.List{"pull"}, Clusters: &policy.List{"eu-*"}, Provision: true,
+				GitToken: gittoken.ReadOnly, GitTokenRepos: gittoken.Globs{"git.invalid/team/*"},
 			},
 			{Holder: holder, Secrets: policy.List{"more"}},
 		},
@@ -52,6 +55,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 		GitAuthRequirePaC: true, GitAuthRequireMention: true, AccountsRequireAllow: true, ReportOnly: true,
 		ResolveTimeout: 5 * time.Second, KeepAfterRun: time.Hour, GlobalRepositories: []types.NamespacedName{{Namespace: "pac", Name: "global"}},
 		ProvisionGrace: time.Minute, ProvisionDeleteNamespaces: true, ProvisionRoles: true,
+		GitHosts:                 gittoken.Hosts{{Name: "git.invalid", Provider: gittoken.GitLab, API: "https://git.invalid/api/v4/"}},
 		ProvisionNamespaceLabels: []string{"example.com/Cost-Centre", "team"}, ProvisionClusterRoles: []string{"edit", "system:image-puller"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/policy"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan/settings"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/installation"
@@ -47,13 +48,16 @@ type doctor struct {
 	provisioned []policy.Layer
 	// policies has all the layers of each namespace that has a Repository.
 	policies map[string]policy.Policy
+	// repos are all the Repositories, and namespaceLayers the policies of their Namespaces.
+	repos           []*plan.Repository
+	namespaceLayers map[string]policy.Layer
 }
 
 // Check gives the hub's findings, then each spoke's. The spokes are checked side by side,
 // so one that hangs costs SpokeTimeout once.
 func Check(ctx context.Context, in *installation.Installation, options Options) ([]Finding, error) {
 	d := &doctor{Installation: in, Options: options, queues: map[string][]string{}, dispatching: sets.New[string]()}
-	d.policies = map[string]policy.Policy{}
+	d.policies, d.namespaceLayers = map[string]policy.Policy{}, map[string]policy.Layer{}
 	var findings []Finding
 	for _, step := range []step{
 		{"version", d.hubVersion},
@@ -65,6 +69,7 @@ func Check(ctx context.Context, in *installation.Installation, options Options) 
 		{"MultiKueue", d.multiKueue},
 		{"Repositories", d.repositories},
 		{"Namespaces", d.namespaces},
+		{"git tokens", d.gitTokens},
 		{"syncer-service", d.predecessor},
 	} {
 		findings = append(findings, step.run(ctx, "")...)

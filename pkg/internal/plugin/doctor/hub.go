@@ -178,6 +178,9 @@ func (d *doctor) predecessor(ctx context.Context, c *check) string {
 			fix = "An operator keeps it running. The two can run side by side, but do not count on policy to keep " +
 				"git-auth Secrets from a spoke."
 		}
+		if len(d.settings.GitHosts) > 0 {
+			fix += " While it runs, only the hold keeps the hub's git token from a spoke that is to get a minted one."
+		}
 		c.warning(finding.ReasonSyncerServiceRunning,
 			fmt.Sprintf("Deployment %q in namespace %q runs syncer-service, which copies git-auth Secrets whatever "+
 				"the policy says.",

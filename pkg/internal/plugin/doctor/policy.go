@@ -23,7 +23,9 @@ func (d *doctor) repositories(ctx context.Context, c *check) string {
 	err := each(ctx, d.PaC.PipelinesascodeV1alpha1().Repositories("").List, func(repo *pacv1alpha1.Repository) {
 		count++
 		kubectl := fmt.Sprintf("kubectl -n %s edit repository %s", repo.Namespace, repo.Name)
-		layer := plan.RepositoryOf(repo).Layer
+		read := plan.RepositoryOf(repo)
+		d.repos = append(d.repos, read)
+		layer := read.Layer
 		d.checkLayer(c, layer, kubectl)
 		d.policies[repo.Namespace] = append(d.policies[repo.Namespace], layer)
 		if ptr.Deref(repo.Spec.ConcurrencyLimit, 0) > 0 && d.dispatching.Has(repo.Namespace) {
@@ -48,6 +50,7 @@ func (d *doctor) namespaces(ctx context.Context, c *check) string {
 		d.checkLayer(c, layer, "kubectl edit namespace "+namespace.Name)
 		if layers := d.policies[namespace.Name]; layers != nil {
 			d.policies[namespace.Name] = slices.Concat(layers, policy.Policy{layer}, d.settings.Fleet)
+			d.namespaceLayers[namespace.Name] = layer
 		}
 	})
 	c.failed(err, "list Namespaces")

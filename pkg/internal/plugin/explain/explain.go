@@ -50,6 +50,8 @@ type Object struct {
 	Blocks bool `json:"blocks"`
 	// Assumed is true if the hub's object was not seen, and was taken to be there.
 	Assumed bool `json:"assumed,omitempty"`
+	// Token describes the minted token that the copy holds in place of the hub's data, if it does.
+	Token string `json:"token,omitempty"`
 	// OnSpoke is empty if the run has no spoke, or that was not read.
 	OnSpoke delivery.State `json:"onSpoke,omitempty"`
 	// Finding is nil if there is nothing more to say.
@@ -122,6 +124,8 @@ func shorten(findings []finding.Finding) (kept []finding.Finding) {
 type knowledge struct {
 	// wholePolicy is false if some layer was not seen, which might permit more.
 	wholePolicy bool
+	// tokenPolicy is false unless the Namespace and the settings were seen too, which alone can permit a git token.
+	tokenPolicy bool
 	seen        func(object.ID) bool
 }
 
@@ -141,6 +145,7 @@ func (r *Run) addPlan(p *plan.Plan, known knowledge) {
 	for i, item := range p.Items {
 		r.Objects[i] = Object{ID: item.ID, NamedAt: item.Where, Verdict: item.Verdict, Blocks: item.Blocks}
 		r.Objects[i].Assumed = !known.seen(item.ID)
+		r.addToken(&r.Objects[i], item)
 		// Nearly every run has the account "default", which needs no remark.
 		if item.Verdict != plan.Deliver && item.Message.Reason != syncer.ReasonSpokeOwn {
 			r.Objects[i].Finding = new(fromMessage(known.severityOf(item), item.Message))
@@ -154,7 +159,7 @@ func (k knowledge) severityOf(item plan.Item) finding.Severity {
 		return finding.OK
 	case !item.Blocks:
 		return finding.Warning
-	case !k.wholePolicy && item.Message.Reason == syncer.ReasonNotAllowed:
+	case !k.wholePolicy && item.Message.Reason == syncer.ReasonNotAllowed, !k.tokenPolicy && refusesToken(item):
 		return finding.Unchecked
 	default:
 		return finding.Problem

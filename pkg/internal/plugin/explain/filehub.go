@@ -228,7 +228,10 @@ func (f *fileHub) snapshot(r *Run, run *plan.Run, byPaC bool) (plan.Snapshot, kn
 		r.add(finding.OK, "", "The policy lists objects by glob. The hub may have more that match than are shown here.", "")
 	}
 	seen := func(id object.ID) bool { return catalog.find(id) != nil }
-	return s, knowledge{wholePolicy: f.repo != nil || !byPaC && hasNamespace, seen: seen}
+	s.AppKeys = f.settings.GitHosts.AppSecretsIn(run.Namespace)
+	_, hasSettings := named[*corev1.ConfigMap](f, syncer.SettingsConfigMap)
+	wholePolicy := f.repo != nil || !byPaC && hasNamespace
+	return s, knowledge{wholePolicy: wholePolicy, tokenPolicy: wholePolicy && hasNamespace && hasSettings, seen: seen}
 }
 
 // addRoles tells of the roles that the files give to a run's accounts, which no run takes along.

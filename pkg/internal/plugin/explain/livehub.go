@@ -99,6 +99,8 @@ func (l *liveRun) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, k
 			}
 		}
 	}
+	s.AppKeys, s.RepositoriesAt = s.Settings.GitHosts.AppSecretsIn(run.Namespace), l.repositoriesAt(ctx, s.Repositories)
+	known.tokenPolicy = known.wholePolicy
 	return s, known
 }
 

@@ -49,7 +49,9 @@ func (l *liveRun) evaluate(ctx context.Context, s *spokeView, snapshot plan.Snap
 		if o := &r.Objects[i]; o.OnSpoke != StateUnknown {
 			observed := delivery.Observed{HubName: l.hubName(found[i]), Spoke: s.name}
 			observed.SetFound(found[i], alive)
-			l.setState(ctx, o, item, s.Owners(), observed, known)
+			if l.setState(ctx, o, item, s.Owners(), &observed, known); observed.Bypassed {
+				r.addMessages(finding.Problem, delivery.Bypass(item.ID, s.name))
+			}
 		}
 	}
 	r.Findings = append(r.Findings, s.findings...)
@@ -78,12 +80,12 @@ func (s *spokeView) alive(ctx context.Context, namespace string) delivery.Alive 
 
 // setState puts the controller's own evaluation of what was observed into the Object.
 func (l *liveRun) setState(ctx context.Context, o *Object, item plan.Item, owners []metav1.OwnerReference,
-	observed delivery.Observed, known knowledge) {
-	if observed.Found != nil && !l.readSource(ctx, o, &observed) {
+	observed *delivery.Observed, known knowledge) {
+	if observed.Found != nil && !l.readSource(ctx, o, item, observed) {
 		o.OnSpoke = Present
 		return
 	}
-	outcome := delivery.Evaluate(item, owners, observed)
+	outcome := delivery.Evaluate(item, owners, *observed)
 	o.OnSpoke = outcome.State
 	if outcome.State == delivery.Skipped {
 		return
@@ -108,9 +110,12 @@ func (l *liveRun) setState(ctx context.Context, o *Object, item plan.Item, owner
 }
 
 // readSource gets the hub's object if the evaluation needs it, and reports whether enough is known for one.
-func (l *liveRun) readSource(ctx context.Context, o *Object, observed *delivery.Observed) bool {
+func (l *liveRun) readSource(ctx context.Context, o *Object, item plan.Item, observed *delivery.Observed) bool {
 	if o.Assumed || o.Finding != nil && o.Finding.Severity == finding.Unchecked {
 		return false
+	}
+	if item.Minted {
+		return l.observeToken(ctx, item, observed)
 	}
 	var err error
 	if o.Verdict == plan.Deliver {

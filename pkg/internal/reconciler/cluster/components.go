@@ -21,6 +21,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/tenant"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/token"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
@@ -35,12 +36,15 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	client := a.connect(r.hub.Client)
 	defer client.Close()
 	s, recorder := spoke.NewCache(client, r.hub.Name), events.NewRecorder(r.hub.Kube.CoreV1(), client.Name)
-	copier, gate, preSteps := copy.New(r.hub, s), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
+	tokens := token.New(r.life, r.hub, s, r.providers)
+	copier, gate, preSteps := copy.New(r.hub, s, tokens), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
 	stage := resolve.NewStage(r.resolver, s)
-	runs := pipelinerun.New(r.hub, s, stage, copier, gate, recorder, gate.Answer, preSteps.Answer, reportRunFaults(s), stage.Answer)
+	runs := pipelinerun.New(r.hub, s, stage, copier, gate, tokens, recorder,
+		gate.Answer, preSteps.Answer, reportRunFaults(s), stage.Answer)
 	status := &monitor{hub: r.hub, cluster: a.cluster, spoke: s, copier: copier, runs: runs}
 	routine.All(ctx,
 		s.Run,
+		tokens.Run,
 		copier.Run,
 		gate.Run,
 		preSteps.Run,
@@ -59,6 +63,7 @@ func (r *Reconciler) runHub(ctx context.Context) {
 		func(ctx context.Context) { r.resolver.Lead(ctx, recorder) },
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub) },
 		func(ctx context.Context) { pipelinerun.RunUnplaced(ctx, r.hub, recorder) },
+		func(ctx context.Context) { token.Sweep(ctx, r.hub, r.providers) },
 		func(ctx context.Context) { r.reportFaults(ctx, recorder) },
 		func(ctx context.Context) { r.reportSettings(ctx, recorder) })
 }

@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"knative.dev/pkg/reconciler"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/gitprovider"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
 	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -35,6 +37,8 @@ type Reconciler struct {
 	hub      *hub.Cache
 	tenants  *hubtenants.Cache
 	resolver *resolve.Hub
+	// providers serves every spoke, since they share the git hosts' rate limits.
+	providers *gitprovider.Providers
 
 	mu      sync.Mutex
 	runners map[string]*spokeRunner
@@ -52,6 +56,7 @@ func NewController(ctx context.Context, h *hub.Cache, tenants *hubtenants.Cache)
 	r := &Reconciler{life: ctx, hub: h, tenants: tenants, runners: map[string]*spokeRunner{}}
 	r.resolver = resolve.NewHub(ctx, h)
 	go r.resolver.Run(ctx)
+	r.providers = gitprovider.New(h.Read, http.DefaultTransport)
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
 	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
 		for _, key := range r.keys() {

@@ -182,7 +182,8 @@ func (r *Reconciler) enqueueCopiesOf(c *claimant, owner metav1.OwnerReference) {
 }
 
 func sameItem(a, b plan.Item) bool {
-	return a.Verdict == b.Verdict && a.Version == b.Version && a.Blocks == b.Blocks && slices.Equal(a.Links, b.Links)
+	return a.Verdict == b.Verdict && a.Version == b.Version && a.Blocks == b.Blocks && a.Minted == b.Minted &&
+		slices.Equal(a.Links, b.Links)
 }
 
 // allClaimed reports whether every run in the namespace has said what it needs.

@@ -38,7 +38,7 @@ type pass struct {
 	decision delivery.Write
 	granted  *object.Object
 	size     int
-	gitAuth  bool
+	from     source
 	watch    *spoke.NameWatch
 	// sent is true once the write is on its way, and stored is the summary of what it left.
 	sent   bool
@@ -82,6 +82,9 @@ func (p *pass) run(ctx context.Context) queue.Result {
 		err = p.learnSource(ctx)
 	}
 	if err == nil {
+		err = p.learnOriginal(ctx)
+	}
+	if err == nil {
 		p.decide(ctx)
 	}
 	if p.decision.NeedsRead {
@@ -96,7 +99,7 @@ func (p *pass) run(ctx context.Context) queue.Result {
 }
 
 // begin takes the name, unless a pass from the other queue has it. The source is outdated
-// if we lack the version that the hub has now, and some claim was granted that.
+// if we lack the version that it has now, and some claim was granted that.
 func (p *pass) begin(ctx context.Context) (began, outdated bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -105,8 +108,8 @@ func (p *pass) begin(ctx context.Context) (began, outdated bool) {
 		s.missed = true
 		return false, false
 	}
-	s.passing, p.state, p.gitAuth = true, s, s.gitAuth
-	version := p.sources.version(p.key)
+	s.passing, p.state, p.from = true, s, p.sourceOf(s)
+	version := p.from.Version(p.key)
 	if p.observe(ctx, s) != nil || version == "" {
 		return true, false
 	}
@@ -115,7 +118,7 @@ func (p *pass) begin(ctx context.Context) (began, outdated bool) {
 
 // learnSource reads a new version of the source, and remembers its summary.
 func (p *pass) learnSource(ctx context.Context) error {
-	return p.sources.read(ctx, p.key, p.gitAuth, func(source *object.Object) {
+	return p.from.Read(ctx, p.key, func(source *object.Object) {
 		summary, expiry := source.Summary(), delivery.ExpiryOf(source)
 		if p.mayMove(summary.Size()) {
 			p.source = source
@@ -167,7 +170,8 @@ func (p *pass) decide(ctx context.Context) {
 		in.Tenant = &tenant.Claimant
 	}
 	// A later version than the plans have seen may have gained a `deny`, and so may one that the cache has not.
-	if version := p.sources.version(p.key); s.Source == nil || s.Source.ResourceVersion != version || !s.claims.Grants(version) {
+	p.from = p.sourceOf(s)
+	if version := p.from.Version(p.key); s.Source == nil || s.Source.ResourceVersion != version || !s.claims.Grants(version) {
 		in.Source = nil
 	}
 	write := delivery.Next(in)

@@ -40,8 +40,9 @@ type Reconciler struct {
 	informer.Broadcaster[types.NamespacedName]
 	hub     *hub.Cache
 	spoke   *spoke.Cache
-	sources *sources
 	watches *spoke.NameWatches
+	// objects and gitAuth are the hub's.
+	objects, gitAuth, tokens source
 	// large has the names whose pass on queue found that it had to move a large object.
 	queue, large *queue.Queue[object.Key]
 	keeperName   string
@@ -62,9 +63,10 @@ type Reconciler struct {
 }
 
 // New makes a Reconciler, which writes nothing until Run is called.
-func New(h *hub.Cache, s *spoke.Cache) *Reconciler {
+func New(h *hub.Cache, s *spoke.Cache, tokens source) *Reconciler {
 	return &Reconciler{
-		hub: h, spoke: s, sources: newSources(h), watches: spoke.NewNameWatches(s), keeperName: delivery.KeeperName(s.HubName),
+		hub: h, spoke: s, watches: spoke.NewNameWatches(s), keeperName: delivery.KeeperName(s.HubName),
+		objects: newHubSource(h, otherReads), gitAuth: newHubSource(h, gitAuthReads), tokens: tokens,
 		queue: queue.New[object.Key]("copies", s.Name), large: queue.New[object.Key]("large-copies", s.Name),
 		claimants: map[types.NamespacedName]*claimant{}, byOwner: map[types.UID]*delivery.Claimant{}, crowds: map[string]*crowd{},
 		states: map[object.Key]*copyState{}, expiries: map[object.Key]time.Time{}, failures: map[object.Key]message.Message{},

@@ -14,34 +14,48 @@ const (
 	otherReads   = 8
 )
 
-// sources is the one place where a copy's content comes from.
-type sources struct {
-	hub            *hub.Cache
-	gitAuth, other chan struct{}
+// source is where a copy's content comes from: the hub's object, or a minted token.
+type source interface {
+	// Version gives the version that there is now, or "" if there is none. It makes no request.
+	Version(object.Key) string
+	// Read hands the content, as a copy gets it, to use. It does not if there is none.
+	Read(ctx context.Context, key object.Key, use func(*object.Object)) error
 }
 
-func newSources(h *hub.Cache) *sources {
-	return &sources{hub: h, gitAuth: make(chan struct{}, gitAuthReads), other: make(chan struct{}, otherReads)}
+// sourceOf needs the lock.
+func (r *Reconciler) sourceOf(s *copyState) source {
+	switch {
+	case !s.gitAuth:
+		return r.objects
+	case s.claims.WantToken():
+		return r.tokens
+	default:
+		return r.gitAuth
+	}
 }
 
-// version gives the version that the hub has now, or "" if it has none. It makes no request.
-func (s *sources) version(key object.Key) string {
+// hubSource reads the hub's objects, only so many at once.
+type hubSource struct {
+	hub   *hub.Cache
+	slots chan struct{}
+}
+
+func newHubSource(h *hub.Cache, atOnce int) hubSource {
+	return hubSource{hub: h, slots: make(chan struct{}, atOnce)}
+}
+
+func (s hubSource) Version(key object.Key) string {
 	if current := s.hub.Source(key); current != nil {
 		return current.Version
 	}
 	return ""
 }
 
-// read hands a source, as its copies get it, to use. It does not if the hub has none.
-// What use keeps of the values is no longer counted as a read.
-func (s *sources) read(ctx context.Context, key object.Key, gitAuth bool, use func(*object.Object)) error {
-	slots := s.other
-	if gitAuth {
-		slots = s.gitAuth
-	}
+// Read no longer counts as a read what use keeps of the values.
+func (s hubSource) Read(ctx context.Context, key object.Key, use func(*object.Object)) error {
 	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -54,6 +68,30 @@ func (s *sources) read(ctx context.Context, key object.Key, gitAuth bool, use fu
 
 // SourceExists asks the hub itself, not its cache.
 func (r *Reconciler) SourceExists(ctx context.Context, key object.Key) (exists bool, err error) {
-	err = r.sources.read(ctx, key, false, func(*object.Object) { exists = true })
+	err = r.objects.Read(ctx, key, func(*object.Object) { exists = true })
 	return exists, err
+}
+
+// learnOriginal reads the hub's Secret if a minted token is to take its place, and something else has the name on the spoke.
+func (p *pass) learnOriginal(ctx context.Context) error {
+	if !p.lacksOriginal() {
+		return nil
+	}
+	return p.gitAuth.Read(ctx, p.key, func(original *object.Object) {
+		summary := original.Summary()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.state.Original = summary
+	})
+}
+
+func (p *pass) lacksOriginal() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.state
+	if !s.gitAuth || s.Found == nil || s.Ours() || !s.claims.WantToken() {
+		return false
+	}
+	version := p.gitAuth.Version(p.key)
+	return version != "" && (s.Original == nil || s.Original.ResourceVersion != version)
 }

@@ -109,7 +109,8 @@ func (r *Reconciler) notify(s *copyState) {
 	s.notified = s.View
 	for claimant, claim := range s.claims.All {
 		now, before := s.Outcome(claimant, claim), claim.Reported
-		if claim.Active && (now.State != before.State || now.Message != before.Message || now.Expiry != before.Expiry) {
+		differs := now.State != before.State || now.Message != before.Message || now.Expiry != before.Expiry
+		if claim.Active && (differs || now.Bypassed != before.Bypassed) {
 			r.Broadcast(claimant.Name)
 		}
 	}
@@ -162,7 +163,7 @@ func (r *Reconciler) alive(namespace string) delivery.Alive {
 func (s *copyState) needsWatch() bool {
 	mayBeForeign := s.taken || s.key.ID == object.DefaultAccount
 	return s.linked || s.claims.Any(func(_ *delivery.Claimant, claim *delivery.ItemClaim) bool {
-		return mayBeForeign && claim.Active && claim.Item.Permitted() || claim.SeeksOwn()
+		return mayBeForeign && claim.Active && claim.Item.Permitted() || claim.SeeksOwn() || claim.WantsToken()
 	})
 }
 
@@ -180,6 +181,7 @@ func (r *Reconciler) forgetIfIdle(s *copyState) {
 	}
 	r.setCrowded(s, false)
 	s.Source, s.Expiry, s.history = nil, expiry.Finding{}, s.history.WithoutSource()
+	s.Original, s.Bypassed = nil, false
 	labelled := s.Found != nil && s.Found.HubName() == s.HubName
 	// While a kind cannot be watched, its names are kept only for what the caches will not show again.
 	if s.linked || labelled || s.unanswered != nil || !s.Known && (s.Made != "" || s.provisioned) {

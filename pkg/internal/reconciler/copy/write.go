@@ -56,7 +56,7 @@ func (p *pass) fill(ctx context.Context, summary *object.Object) (*object.Object
 	}
 	whole := summary.Fill(p.source, p.found)
 	if whole == nil && p.source == nil && p.granted != nil {
-		err := p.sources.read(ctx, p.key, p.gitAuth, func(source *object.Object) {
+		err := p.from.Read(ctx, p.key, func(source *object.Object) {
 			if source.ResourceVersion == p.granted.ResourceVersion {
 				p.source = source
 			}

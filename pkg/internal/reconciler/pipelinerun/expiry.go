@@ -17,10 +17,12 @@ func expiryWarnings(run *plan.Run, report delivery.Report, started, now time.Tim
 	for _, o := range report.Outcomes {
 		end := o.Expiry.NotAfter
 		switch {
+		case o.Minted: // It is renewed, and a failure of that has its own warning.
 		case o.GitAuth && o.Served() && run.GitHubApp && started.Sub(run.Created) > appTokenLife:
 			warnings = append(warnings, message.New(syncer.ReasonExpired,
 				"%s holds a GitHub App token, which lasts an hour and which Pipelines-as-Code never refreshes, and this run queued for longer.", o.ID).
-				WithFix("Start the run again."))
+				WithFix("Start the run again. To have a token minted at delivery, set %s to fresh or read-only.",
+					syncer.AnnotationGitToken))
 		case end.IsZero():
 		case !end.After(now):
 			warnings = append(warnings, message.New(syncer.ReasonExpired,

@@ -25,3 +25,14 @@ func TestOnlyAGitHubAppRunThatQueuedForOverAnHourIsWarned(t *testing.T) {
 		}
 	}
 }
+
+func TestAMintedTokenIsTheRemedyForAnExpiredOne(t *testing.T) {
+	for _, minted := range []bool{false, true} {
+		report := delivery.Report{Outcomes: []delivery.Outcome{{Item: plan.Item{GitAuth: true, Minted: minted}, State: delivery.Copied}}}
+		late := time.Unix(1e9, 0)
+		warnings := expiryWarnings(&plan.Run{GitHubApp: true}, report, late, late, time.Hour)
+		if minted && len(warnings) > 0 || !minted && !strings.Contains(fmt.Sprint(warnings), "syncer.tekton.dev/git-token") {
+			t.Errorf("minted: %t gives %v", minted, warnings)
+		}
+	}
+}

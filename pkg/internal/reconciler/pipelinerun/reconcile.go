@@ -91,6 +91,7 @@ func (r *Reconciler) deliver(ctx context.Context, s *runstatus.RunStatus, state 
 		}
 		in, result := r.stage.Resolve(s, resolve.Input{Snapshot: snapshot, Run: run, Requests: s.OnSpoke.Requests()})
 		s.Plan = plan.For(in.Snapshot, in.Run, in.Requests, s.Spoke)
+		r.tokens.Grant(s.Key, s.Plan)
 		result = result.And(r.claim(ctx, s))
 		if r.sourceChanges.Load() != sourceChanges {
 			result = result.And(queue.After(0))

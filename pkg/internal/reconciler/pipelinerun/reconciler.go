@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/token"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
@@ -35,6 +36,7 @@ type Reconciler struct {
 	stage    *resolve.Stage
 	copier   *copy.Reconciler
 	hold     *hold.Reconciler
+	tokens   *token.Reconciler
 	recorder *events.Recorder
 	sinks    []runstatus.Sink
 	queue    *queue.Queue[types.NamespacedName]
@@ -70,13 +72,15 @@ type runState struct {
 }
 
 // New makes a Reconciler, which does nothing until Run is called. The sinks get each RunStatus in order.
-func New(h *hub.Cache, s *spoke.Cache, stage *resolve.Stage, copier *copy.Reconciler, gate *hold.Reconciler, recorder *events.Recorder, sinks ...runstatus.Sink) *Reconciler {
+func New(h *hub.Cache, s *spoke.Cache, stage *resolve.Stage, copier *copy.Reconciler, gate *hold.Reconciler,
+	tokens *token.Reconciler, recorder *events.Recorder, sinks ...runstatus.Sink) *Reconciler {
 	r := &Reconciler{
 		hub: h, spoke: s, stage: stage, copier: copier, hold: gate, recorder: recorder, started: time.Now(), queue: queue.New[types.NamespacedName]("runs", s.Name),
 		states: map[string]map[string]*runState{}, globbed: map[string]map[string]policy.Policy{},
 	}
 	r.changes = queue.New[hub.Change]("changes", s.Name)
-	r.sinks = append([]runstatus.Sink{r.forwardCancel}, sinks...)
+	r.tokens = tokens
+	r.sinks = append([]runstatus.Sink{r.forwardCancel, tokens.Observe}, sinks...)
 	return r
 }
 
@@ -91,6 +95,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 	})
 	r.stage.Subscribe(ctx, r.queue.Add)
 	r.copier.Subscribe(ctx, func(claimant types.NamespacedName) { r.enqueue(claimant.Namespace, claimant.Name) })
+	r.tokens.Subscribe(ctx, r.queue.Add)
 	r.queue.Add(keyAll)
 	routine.All(ctx,
 		func(ctx context.Context) { r.queue.Run(ctx, workers, r.reconcile) },

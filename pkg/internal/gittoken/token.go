@@ -1,0 +1,54 @@
+package gittoken
+
+import (
+	"fmt"
+	"time"
+)
+
+// renewAhead is how long before its end a token is replaced. A step that has just read it has that long to use it.
+const renewAhead = 30 * time.Minute
+
+// Scope is what a token reaches.
+type Scope struct {
+	Repo     Repo `json:"repo"`
+	ReadOnly bool `json:"readOnly,omitempty"`
+	// Extra are the paths of further repositories on the same host.
+	Extra []string `json:"extra,omitempty"`
+}
+
+// Token is a minted token. It is never changed once made.
+type Token struct {
+	Scope
+	User, Value string
+	// Issued and Expires are by our clock.
+	Issued, Expires time.Time
+
+	// Request has what it takes to revoke the token.
+	Request *Request
+	// ID is a deploy token's. It is zero for one that was read back from a spoke, where it could be forged.
+	ID int64
+	// Maker is the credential that made a deploy token, in case its Secret goes before the token does.
+	Maker string
+}
+
+// String keeps the values out of anything that formats a Token by mistake.
+func (t Token) String() string { return "a token for " + t.Repo.String() }
+
+// GoString is String for %#v.
+func (t Token) GoString() string { return t.String() }
+
+// Version tells a run's tokens apart. It is no resourceVersion, and says nothing of the value.
+func (t *Token) Version() string { return fmt.Sprint("minted-", t.Issued.UnixNano()) }
+
+func (t *Token) expired(now time.Time) bool { return !now.Before(t.Expires) }
+
+func (t *Token) renewAt() time.Time {
+	return t.Expires.Add(-min(renewAhead, t.Expires.Sub(t.Issued)/2))
+}
+
+// DeployTokenExpiry is the earliest end that a deploy token made now can be counted on to reach, and that
+// leaves time to use it. GitLab may round an expiry to the day, so it is a midnight.
+func DeployTokenExpiry(now time.Time) time.Time {
+	const day = 24 * time.Hour
+	return now.UTC().Add(2 * renewAhead).Truncate(day).Add(day)
+}
