@@ -63,6 +63,9 @@ rules:
   - apiGroups: [syncer.tekton.dev]
     resources: [spokes/status]
     verbs: [update]
+  - apiGroups: [syncer.tekton.dev]
+    resources: [runreports]
+    verbs: [get, list, watch, create, update, delete]
 
   # Provisioning: which spokes a tenant's queues lead to, and what its namespace holds.
   - apiGroups: [kueue.x-k8s.io]

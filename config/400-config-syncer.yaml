@@ -52,6 +52,27 @@ data:
     # How long the pre-step and the hold wait for the resolvers. The run then goes on.
     resolve-timeout: 30s
 
+    # --- Reports
+
+    # Keep a RunReport on the hub for each run.
+    run-reports: "true"
+
+    # How many lines of a failed step's log it keeps, up to 1000. The spokes need
+    # config/spoke/report-role.yaml.
+    log-tail-lines: "50"
+
+    # Also keep TaskRuns on the hub, which have a status and run nothing. The hub
+    # needs config/optional/hub-taskruns.yaml.
+    hub-taskruns: "false"
+
+    # Keep them even for a run that Tekton Chains watches on the hub. Chains then
+    # signs what a spoke reported.
+    hub-taskruns-with-chains: "false"
+
+    # Add the last lines of the log to such a TaskRun's message, which
+    # Pipelines-as-Code posts on the pull request.
+    log-tail-in-status: "false"
+
     # --- Tightening
 
     # Deliver a git-auth Secret only if it has the label of Pipelines-as-Code.

@@ -53,7 +53,7 @@ rules:
   - apiGroups: [resolution.tekton.dev]
     resources: [resolutionrequests/status]
     verbs: [patch]
-  # What a task mounts that the hub could not see.
+  # What a task mounts that the hub could not see, and the tasks in a RunReport.
   - apiGroups: [tekton.dev]
     resources: [taskruns]
     verbs: [list, watch]

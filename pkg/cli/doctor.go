@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,16 +20,28 @@ func (s *invocation) doctorCommand() *cobra.Command {
 		Use:   "doctor [SPOKE...]",
 		Short: "Check the hub and each spoke, and say how to fix what is wrong",
 		Long: `Check the hub with your credentials, and each spoke with the controller's: versions, CRDs,
-Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to check only those.`,
+Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to check only those.
+With -n, check only what a tenant of that namespace can see: its queues, its policy and its runs.`,
 		Example: `  kubectl syncer doctor
-  kubectl syncer doctor spoke-1 -o json`,
+  kubectl syncer doctor spoke-1 -o json
+  kubectl syncer doctor -n team-a`,
 		RunE: func(command *cobra.Command, spokes []string) error {
+			heading, namespace := "Hub", s.overrides.Context.Namespace
+			if namespace != "" && len(spokes) > 0 {
+				return errors.New("give either spokes, or a namespace with -n")
+			}
 			in, _, err := s.find(command.Context())
 			if err != nil {
 				return err
 			}
+			var findings []doctor.Finding
 			options := doctor.Options{Spokes: spokes, SpokeTimeout: s.spokeTimeout, Now: time.Now()}
-			findings, err := doctor.Check(command.Context(), in, options)
+			if namespace == "" {
+				findings, err = doctor.Check(command.Context(), in, options)
+			} else {
+				heading = "Namespace " + namespace
+				findings, err = doctor.CheckNamespace(command.Context(), in, namespace, options.Now)
+			}
 			if err != nil {
 				return err
 			}
@@ -39,15 +52,15 @@ Kueue's set-up, credentials, rights, the hold and the policy. Name spokes to che
 			}
 			s.conclude(found)
 			return s.format.write(command.OutOrStdout(), report, func(p *page) {
-				printDoctor(p, findings)
+				printDoctor(p, heading, findings)
 				p.line("%s", found)
 			})
 		},
 	}
 }
 
-func printDoctor(p *page, findings []doctor.Finding) {
-	p.line("Hub")
+func printDoctor(p *page, heading string, findings []doctor.Finding) {
+	p.line("%s", heading)
 	spoke := ""
 	for _, f := range findings {
 		if f.Spoke != spoke {

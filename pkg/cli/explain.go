@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/explain"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/manifest"
@@ -97,13 +98,9 @@ func (s *invocation) explainRun(command *cobra.Command, f explainFlags, name str
 	if err := refuseFlags(command, "-f", "param", "repository", "spoke", "fork"); err != nil {
 		return nil, err
 	}
-	// As `kubectl get -o name` prints it.
-	if kind, rest, ok := strings.Cut(name, "/"); ok {
-		kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
-		if !slices.Contains([]string{"pr", "prs", "pipelinerun", "pipelineruns"}, kind) {
-			return nil, fmt.Errorf("%q is not a PipelineRun's name: for a file use -f, and for a namespace -n", name)
-		}
-		name = rest
+	name, err := runName(name)
+	if err != nil {
+		return nil, err
 	}
 	own, err := s.contexts(f.spokeContexts)
 	if err != nil {
@@ -117,10 +114,24 @@ func (s *invocation) explainRun(command *cobra.Command, f explainFlags, name str
 	return explain.Live(command.Context(), in, options)
 }
 
+// runName also takes a name as `kubectl get -o name` prints it.
+func runName(arg string) (string, error) {
+	kind, name, ok := strings.Cut(arg, "/")
+	if !ok {
+		return arg, nil
+	}
+	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+	if !slices.Contains([]string{"pr", "prs", "pipelinerun", "pipelineruns", "runreport", "runreports"}, kind) {
+		return "", fmt.Errorf("%q is not a PipelineRun's name: for a file use -f with explain, and for a namespace -n", arg)
+	}
+	return name, nil
+}
+
 func printReport(p *page, report *explain.Report) {
 	for _, run := range report.Runs {
 		printHeading(p, run)
 		printObjects(p, run.Objects)
+		printTasks(p, run.Tasks)
 		printFindings(p, run.AllFindings())
 		if len(run.Events) > 0 {
 			p.line("  The controller's events")
@@ -180,6 +191,21 @@ func printObjects(p *page, objects []explain.Object) {
 			required = "yes"
 		}
 		row(string(o.Kind), o.Name, string(o.Verdict), required, string(o.OnSpoke), o.NamedAt)
+	}
+	p.gap()
+}
+
+func printTasks(p *page, tasks []v1alpha1.TaskReport) {
+	if len(tasks) == 0 {
+		return
+	}
+	p.row("  TASK", "OUTCOME", "TOOK", "TASKRUN")
+	for _, task := range tasks {
+		took := ""
+		if task.StartTime != nil && task.CompletionTime != nil {
+			took = task.CompletionTime.Sub(task.StartTime.Time).String()
+		}
+		p.row("  "+task.Task, string(task.Outcome), took, task.Name)
 	}
 	p.gap()
 }

@@ -29,7 +29,7 @@ var layers = [][]string{
 
 // values take values and give values, so they import nothing in effects.
 var (
-	values  = internal("object", "message", "install", "plan", "delivery", "provision", "expiry", "gittoken", "version")
+	values  = internal("object", "message", "install", "plan", "delivery", "provision", "report", "expiry", "gittoken", "version")
 	effects = []string{
 		"context", "log", "net/http", "os/exec", "go.uber.org/zap", "k8s.io/klog/v2", "knative.dev/pkg/logging",
 		"k8s.io/client-go/kubernetes", "k8s.io/client-go/dynamic", "k8s.io/client-go/metadata",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the deepcopy functions, the clientset and the CRD from the types in pkg/apis.
+# Writes the deepcopy functions, the clientset and the CRDs from the types in pkg/apis.
 set -euo pipefail
 
 cd "$(dirname "$0")"
@@ -18,6 +18,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 # Nothing is replaced until both generators have succeeded.
 cp "$scratch/crd/syncer.tekton.dev_spokes.yaml" config/300-spoke.yaml
+cp "$scratch/crd/syncer.tekton.dev_runreports.yaml" config/300-runreport.yaml
 rm -rf pkg/client/clientset
 mkdir -p pkg/client
 cp -R "$scratch/clientset" pkg/client/clientset

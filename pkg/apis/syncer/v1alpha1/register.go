@@ -13,7 +13,7 @@ var SchemeGroupVersion = schema.GroupVersion{Group: syncer.GroupName, Version: "
 
 // AddToScheme registers the types in this package.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &Spoke{}, &SpokeList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &Spoke{}, &SpokeList{}, &RunReport{}, &RunReportList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

@@ -40,6 +40,7 @@ func Hub(namespace string) []Right {
 		need(Reporting, "get create", syncer.GroupName, "spokes"),
 		need(Reporting, "update", syncer.GroupName, "spokes/status"),
 		in(namespace, need(Running, "get create update", coordination, "leases")),
+		need(Reports, "get list watch create update delete", syncer.GroupName, "runreports"),
 		hubProvision(),
 	)
 }

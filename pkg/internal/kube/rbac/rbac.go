@@ -21,6 +21,7 @@ const (
 	Provision   Feature = "provisioning"
 	Policy      Feature = "policy"
 	Reporting   Feature = "events and status"
+	Reports     Feature = "RunReports"
 	Running     Feature = "settings and leader election"
 )
 

@@ -58,3 +58,30 @@ func (l *Lazy) Part(parts ...func(context.Context)) func(context.Context) {
 		}
 	}
 }
+
+// While has run going whenever on is true. It asks again after each change that subscribe tells of.
+func While(ctx context.Context, on func() bool, run func(context.Context), subscribe func(changed func())) {
+	changes := make(chan struct{}, 1)
+	subscribe(func() {
+		select {
+		case changes <- struct{}{}:
+		default:
+		}
+	})
+	await := func(want bool) {
+		for ctx.Err() == nil && on() != want {
+			select {
+			case <-ctx.Done():
+			case <-changes:
+			}
+		}
+	}
+	for await(true); ctx.Err() == nil; await(true) {
+		during, stop := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { run(during) })
+		await(false)
+		stop()
+		running.Wait()
+	}
+}

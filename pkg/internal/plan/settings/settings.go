@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,6 +33,7 @@ const (
 	KeyResolveTimeout        = "resolve-timeout"
 	KeyKeepAfterRun          = "keep-after-run"
 	KeyProvisionRoles        = "provision-roles"
+	KeyHubTaskRunsWithChains = "hub-taskruns-with-chains"
 	KeyProvisionDelete       = "provision-delete-namespaces"
 )
 
@@ -64,6 +66,12 @@ type Settings struct {
 	// GlobalRepositories are where Pipelines-as-Code may keep the Repository from which the others inherit.
 	GlobalRepositories []types.NamespacedName
 
+	RunReports            bool
+	LogTailLines          int
+	HubTaskRuns           bool
+	HubTaskRunsWithChains bool
+	LogTailInStatus       bool
+
 	ProvisionGrace            time.Duration
 	ProvisionDeleteNamespaces bool
 	ProvisionNamespaceLabels  []string
@@ -82,6 +90,8 @@ func Default() *Settings {
 		ResolveTimeout: 30 * time.Second,
 		ForwardCancel:  true,
 		KeepAfterRun:   15 * time.Minute,
+		RunReports:     true,
+		LogTailLines:   50,
 		ProvisionGrace: 10 * time.Minute,
 		GlobalRepositories: []types.NamespacedName{
 			{Namespace: "openshift-pipelines", Name: "pipelines-as-code"}, {Namespace: "pipelines-as-code", Name: "pipelines-as-code"},
@@ -105,6 +115,11 @@ func (s *Settings) readers() map[string]func(string) error {
 		KeyAccountsRequireAllow:      into(&s.AccountsRequireAllow, policy.ParseBool),
 		KeyReportOnly:                into(&s.ReportOnly, policy.ParseBool),
 		"global-repositories":        into(&s.GlobalRepositories, parseNamespacedNames),
+		"run-reports":                into(&s.RunReports, policy.ParseBool),
+		"log-tail-lines":             into(&s.LogTailLines, parseLineCount),
+		"hub-taskruns":               into(&s.HubTaskRuns, policy.ParseBool),
+		KeyHubTaskRunsWithChains:     into(&s.HubTaskRunsWithChains, policy.ParseBool),
+		"log-tail-in-status":         into(&s.LogTailInStatus, policy.ParseBool),
 		"provision-grace":            into(&s.ProvisionGrace, parseDuration),
 		KeyProvisionDelete:           into(&s.ProvisionDeleteNamespaces, policy.ParseBool),
 		"provision-namespace-labels": into(&s.ProvisionNamespaceLabels, parseLabelKeys),
@@ -186,6 +201,15 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%s is not a positive time such as 90s, 5m or 24h", message.Quote(text))
 	}
 	return d, nil
+}
+
+func parseLineCount(text string) (int, error) {
+	const most = 1000
+	count, err := strconv.Atoi(policy.Trim(text))
+	if err != nil || count < 0 || count > most {
+		return 0, fmt.Errorf("%s is not a whole number from 0 to %d", message.Quote(text), most)
+	}
+	return count, nil
 }
 
 func parseLabelValue(text string) (string, error) {

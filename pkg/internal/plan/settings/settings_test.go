@@ -28,6 +28,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 		"resolve-on-hub": "false", "resolve-timeout": "5s", "keep-after-run": "1h", "global-repositories": "pac/global",
 		"provision-grace": "1m", "provision-delete-namespaces": "true", "provision-roles": "true",
 		"git-hosts": "- {host: git.invalid, type: gitlab}", "git-token": "Read-Only", "git-token-repos": "git.invalid/team/*",
+		"run-reports": "false", "log-tail-lines": " 20\n", "hub-taskruns": "true", "hub-taskruns-with-chains": "true", "log-tail-in-status": "true",
 		"provision-namespace-labels": "team, example.com/Cost-Centre", "provision-cluster-roles": "- edit\n- system:image-puller",
 		"secrets": "pull", "configmaps": "ca", "allow-secrets": "scan-*", "fork-secrets": "pull", "clusters": "eu-*", "provision": "true",
 	}
@@ -55,7 +56,8 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 		GitAuthRequirePaC: true, GitAuthRequireMention: true, AccountsRequireAllow: true, ReportOnly: true,
 		ResolveTimeout: 5 * time.Second, KeepAfterRun: time.Hour, GlobalRepositories: []types.NamespacedName{{Namespace: "pac", Name: "global"}},
 		ProvisionGrace: time.Minute, ProvisionDeleteNamespaces: true, ProvisionRoles: true,
-		GitHosts:                 gittoken.Hosts{{Name: "git.invalid", Provider: gittoken.GitLab, API: "https://git.invalid/api/v4/"}},
+		GitHosts:     gittoken.Hosts{{Name: "git.invalid", Provider: gittoken.GitLab, API: "https://git.invalid/api/v4/"}},
+		LogTailLines: 20, HubTaskRuns: true, HubTaskRunsWithChains: true, LogTailInStatus: true,
 		ProvisionNamespaceLabels: []string{"example.com/Cost-Centre", "team"}, ProvisionClusterRoles: []string{"edit", "system:image-puller"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -90,6 +92,8 @@ func TestABadEditNamesItsFault(t *testing.T) {
 		`hold-timeout: "0s" is not a positive time`:                  data("hold-timeout", "0s"),
 		`hold-timeout: "-1m" is not a positive time`:                 data("hold-timeout", "-1m"),
 		`expiry-warning: "7d" is not a positive time such as 90s`:    data("expiry-warning", "7d"),
+		`log-tail-lines: "-1" is not a whole number from 0 to 1000`:  data("log-tail-lines", "-1"),
+		`log-tail-lines: "all" is not a whole number`:                data("log-tail-lines", "all"),
 		`origin: "" is not a label's value`:                          data("origin", ""),
 		`origin: "a b" is not a label's value`:                       data("origin", "a b"),
 		`provision-namespace-labels: "a=b" is not a label's key`:     data("provision-namespace-labels", "a=b"),

@@ -65,6 +65,7 @@ func Check(ctx context.Context, in *installation.Installation, options Options) 
 		{"controller", d.controller},
 		{"settings", d.readSettings},
 		{"rights", d.hubRights},
+		{"reports", d.hubReports},
 		{"Kueue", d.hubKueue},
 		{"MultiKueue", d.multiKueue},
 		{"Repositories", d.repositories},

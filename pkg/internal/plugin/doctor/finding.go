@@ -63,7 +63,8 @@ func (c *check) failed(err error, what string) bool {
 	switch {
 	case err == nil:
 	case apierrors.IsForbidden(err):
-		c.add(finding.Unchecked, "", "You may not "+what+".", "Run doctor as an administrator of the hub.")
+		c.add(finding.Unchecked, "", "You may not "+what+".",
+			"Run doctor as an administrator of the hub, or check your own namespace with -n.")
 	case apierrors.IsNotFound(err):
 		c.add(finding.Unchecked, "", "The hub does not serve what it takes to "+what+".",
 			"Install what the check of APIs finds missing.")

@@ -137,14 +137,24 @@ func (d *doctor) readSettings(ctx context.Context, c *check) string {
 	return fmt.Sprintf("ConfigMap %q can be read.", syncer.SettingsConfigMap)
 }
 
+// account names the controller's ServiceAccount. It is empty if there is no controller.
+func (d *doctor) account() string {
+	switch {
+	case d.Deployment != nil:
+		return cmp.Or(d.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	case apierrors.IsNotFound(d.DeploymentErr):
+		return ""
+	default:
+		return install.DeploymentName
+	}
+}
+
 func (d *doctor) hubRights(ctx context.Context, c *check) string {
-	account := install.DeploymentName
-	if d.Deployment != nil {
-		account = cmp.Or(d.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	} else if apierrors.IsNotFound(d.DeploymentErr) {
+	account := d.account()
+	if account == "" {
 		return ""
 	}
-	needed := rbac.Hub(d.SystemNamespace)
+	needed := rbac.Except(rbac.Hub(d.SystemNamespace), rbac.Reports)
 	missing, err := rbac.MissingFor(ctx, d.Kube, rbac.ServiceAccount(d.SystemNamespace, account), needed)
 	if !c.failed(err, "create SubjectAccessReviews") && len(missing) > 0 {
 		c.problem(finding.ReasonHubForbidden, fmt.Sprintf("ServiceAccount %q may not %s.", account, spellRights(missing)),

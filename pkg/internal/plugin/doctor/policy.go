@@ -22,24 +22,28 @@ func (d *doctor) repositories(ctx context.Context, c *check) string {
 	count := 0
 	err := each(ctx, d.PaC.PipelinesascodeV1alpha1().Repositories("").List, func(repo *pacv1alpha1.Repository) {
 		count++
-		kubectl := fmt.Sprintf("kubectl -n %s edit repository %s", repo.Namespace, repo.Name)
-		read := plan.RepositoryOf(repo)
-		d.repos = append(d.repos, read)
-		layer := read.Layer
-		d.checkLayer(c, layer, kubectl)
-		d.policies[repo.Namespace] = append(d.policies[repo.Namespace], layer)
-		if ptr.Deref(repo.Spec.ConcurrencyLimit, 0) > 0 && d.dispatching.Has(repo.Namespace) {
-			c.warning(finding.ReasonConcurrencyLimit,
-				fmt.Sprintf("Repository %q in namespace %q has a concurrency_limit. Pipelines-as-Code and Kueue then "+
-					"both start and hold its runs.", repo.Name, repo.Namespace),
-				"Remove spec.concurrency_limit with `"+kubectl+"`, and limit the runs with Kueue's quota.")
-		}
+		d.checkRepository(c, repo)
 	})
 	if apierrors.IsNotFound(err) {
 		return "Pipelines-as-Code is not installed, and need not be."
 	}
 	c.failed(err, "list Repositories")
 	return fmt.Sprintf("Checked: %d.", count)
+}
+
+func (d *doctor) checkRepository(c *check, repo *pacv1alpha1.Repository) {
+	kubectl := fmt.Sprintf("kubectl -n %s edit repository %s", repo.Namespace, repo.Name)
+	read := plan.RepositoryOf(repo)
+	d.repos = append(d.repos, read)
+	layer := read.Layer
+	d.checkLayer(c, layer, kubectl)
+	d.policies[repo.Namespace] = append(d.policies[repo.Namespace], layer)
+	if ptr.Deref(repo.Spec.ConcurrencyLimit, 0) > 0 && d.dispatching.Has(repo.Namespace) {
+		c.warning(finding.ReasonConcurrencyLimit,
+			fmt.Sprintf("Repository %q in namespace %q has a concurrency_limit. Pipelines-as-Code and Kueue then "+
+				"both start and hold its runs.", repo.Name, repo.Namespace),
+			"Remove spec.concurrency_limit with `"+kubectl+"`, and limit the runs with Kueue's quota.")
+	}
 }
 
 func (d *doctor) namespaces(ctx context.Context, c *check) string {

@@ -51,6 +51,7 @@ func (d *doctor) checkSpoke(ctx context.Context, cluster *kueue.MultiKueueCluste
 		for _, step := range []step{
 			{"version", s.version}, {"APIs", s.apis}, {"rights", s.rights}, {"frameworks", s.frameworks},
 			{"Kueue", s.spokeKueue}, {"hold", s.hold}, {"queues", s.localQueues}, {"forks", s.forks},
+			{"reports", s.spokeReports},
 		} {
 			if s.answers {
 				s.findings = append(s.findings, step.run(ctx, s.name)...)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
@@ -33,6 +34,11 @@ type Run struct {
 	Fork       bool   `json:"fork,omitempty"`
 	// Place is nil for a run that was read from a file.
 	Place *Place `json:"place,omitempty"`
+
+	// Reported is true if the objects are from the run's RunReport, and were not worked out again.
+	Reported bool `json:"reported,omitempty"`
+	// Tasks are from that report too.
+	Tasks []v1alpha1.TaskReport `json:"tasks,omitempty"`
 
 	Result   finding.Severity  `json:"result"`
 	Objects  []Object          `json:"objects"`

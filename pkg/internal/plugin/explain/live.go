@@ -31,6 +31,8 @@ type liveRun struct {
 	LiveOptions
 	pr  *pipelinev1.PipelineRun
 	out *Run
+	// blind is true once a read of the hub has failed.
+	blind bool
 }
 
 // Live explains a run on a hub. It needs only the right to get that run, and says what else it could not read.
@@ -43,7 +45,7 @@ func Live(ctx context.Context, in *installation.Installation, options LiveOption
 	l.out = &Run{Namespace: pr.Namespace, Name: pr.Name, Objects: []Object{}}
 	l.out.Place = l.locate(ctx)
 	if l.out.Place.Stage != NotDispatched {
-		l.explainObjects(ctx)
+		l.explainDispatched(ctx)
 	}
 	l.out.checkPreSteps(cmp.Or(pr.Spec.PipelineSpec, pr.Status.PipelineSpec))
 	l.readEvents(ctx)

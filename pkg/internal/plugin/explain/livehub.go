@@ -25,6 +25,7 @@ func (l *liveRun) unread(err error, action, effect string) bool {
 	if err == nil {
 		return false
 	}
+	l.blind = true
 	f := finding.Finding{Severity: finding.Unchecked, Message: fmt.Sprintf("You may not %s, so %s.", action, effect)}
 	if !apierrors.IsForbidden(err) {
 		f.Message, f.Fix = fmt.Sprintf("Could not %s, so %s: %v.", action, effect, err), "Run `kubectl syncer doctor`."

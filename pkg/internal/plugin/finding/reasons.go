@@ -15,6 +15,7 @@ const (
 	ReasonQueueMissing         syncer.Reason = "QueueMissing"
 	ReasonSyncerServiceRunning syncer.Reason = "SyncerServiceRunning"
 	ReasonConcurrencyLimit     syncer.Reason = "ConcurrencyLimit"
+	ReasonTaskRunsUnguarded    syncer.Reason = "TaskRunsUnguarded"
 )
 
 // Reasons of explain.
@@ -24,4 +25,6 @@ const (
 	ReasonNotQueued         syncer.Reason = "NotQueued"
 	ReasonIgnoredInFile     syncer.Reason = "IgnoredInFile"
 	ReasonRejectedByPaC     syncer.Reason = "RejectedByPaC"
+	ReasonTaskFailed        syncer.Reason = "TaskFailed"
+	ReasonRunFailed         syncer.Reason = "RunFailed"
 )

@@ -20,9 +20,11 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/hold"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/pipelinerun"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runreport"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/tenant"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/token"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/taskruns"
 )
 
 // runSpoke serves one spoke until the context ends. Its components share nothing with
@@ -38,9 +40,10 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 	s, recorder := spoke.NewCache(client, r.hub.Name), events.NewRecorder(r.hub.Kube.CoreV1(), client.Name)
 	tokens := token.New(r.life, r.hub, s, r.providers)
 	copier, gate, preSteps := copy.New(r.hub, s, tokens), hold.New(r.hub, s), customrun.OnSpoke(r.hub, s)
-	stage := resolve.NewStage(r.resolver, s)
+	taskRuns := taskruns.NewWatch(s.Client)
+	stage, reports := resolve.NewStage(r.resolver, s, taskRuns), runreport.New(r.reports, s, taskRuns, tokens)
 	runs := pipelinerun.New(r.hub, s, stage, copier, gate, tokens, recorder,
-		gate.Answer, preSteps.Answer, reportRunFaults(s), stage.Answer)
+		gate.Answer, preSteps.Answer, reportRunFaults(s), stage.Answer, reports.Note)
 	status := &monitor{hub: r.hub, cluster: a.cluster, spoke: s, copier: copier, runs: runs}
 	routine.All(ctx,
 		s.Run,
@@ -48,8 +51,10 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 		copier.Run,
 		gate.Run,
 		preSteps.Run,
+		taskRuns.Run,
 		stage.Run,
 		runs.Run,
+		reports.Run,
 		tenant.New(r.tenants, s, copier, recorder).Run,
 		recorder.Run,
 		status.run,
@@ -59,7 +64,7 @@ func (r *Reconciler) runSpoke(ctx context.Context, a access) {
 // runHub does the work that belongs to no spoke.
 func (r *Reconciler) runHub(ctx context.Context) {
 	recorder := events.NewRecorder(r.hub.Kube.CoreV1(), "")
-	routine.All(ctx, recorder.Run, r.deleteSpentLeases,
+	routine.All(ctx, recorder.Run, r.deleteSpentLeases, r.reports.CloseAbandoned,
 		func(ctx context.Context) { r.resolver.Lead(ctx, recorder) },
 		func(ctx context.Context) { customrun.RunOnHub(ctx, r.hub) },
 		func(ctx context.Context) { pipelinerun.RunUnplaced(ctx, r.hub, recorder) },

@@ -21,6 +21,7 @@ import (
 	hubtenants "github.com/tekton-syncer/tekton-syncer/pkg/internal/hub/tenants"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/resolve"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runreport"
 )
 
 // hubKey stands for the work that belongs to no spoke. No MultiKueueCluster can have this name.
@@ -37,6 +38,7 @@ type Reconciler struct {
 	hub      *hub.Cache
 	tenants  *hubtenants.Cache
 	resolver *resolve.Hub
+	reports  *runreport.Store
 	// providers serves every spoke, since they share the git hosts' rate limits.
 	providers *gitprovider.Providers
 
@@ -57,6 +59,8 @@ func NewController(ctx context.Context, h *hub.Cache, tenants *hubtenants.Cache)
 	r.resolver = resolve.NewHub(ctx, h)
 	go r.resolver.Run(ctx)
 	r.providers = gitprovider.New(h.Read, http.DefaultTransport)
+	r.reports = runreport.NewStore(h)
+	go r.reports.Run(ctx)
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
 	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
 		for _, key := range r.keys() {

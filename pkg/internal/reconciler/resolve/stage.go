@@ -3,6 +3,7 @@ package resolve
 import (
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
@@ -14,7 +15,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/queue"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
@@ -22,6 +22,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/definitions"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/taskruns"
 )
 
 // Stage is the resolve stage of one spoke. It broadcasts the name of a hub Workload whose run needs another pass.
@@ -35,9 +36,8 @@ type Stage struct {
 	// verdicts keeps what was found of prerequisites, for further runs.
 	verdicts *cache.Expiring
 
-	// taskRuns are watched from the first run on whose tasks may name more than the hub has seen.
-	taskRuns       *definitions.TaskRuns
-	taskRunsNeeded *routine.Lazy
+	// taskRuns are needed from the first run on whose tasks may name more than the hub has seen.
+	taskRuns *taskruns.Watch
 
 	mu    sync.Mutex
 	stays map[types.NamespacedName]*stay
@@ -60,24 +60,27 @@ type stay struct {
 }
 
 // NewStage makes a Stage. The caller calls Run, and makes Answer a sink.
-func NewStage(h *Hub, s *spoke.Cache) *Stage {
+func NewStage(h *Hub, s *spoke.Cache, taskRuns *taskruns.Watch) *Stage {
 	client, err := definitions.NewClient(s.Client)
 	utilruntime.Must(err) // The spoke's other clients were made from the same configuration.
-	stage := &Stage{
+	return &Stage{
 		hub: h, spoke: s, client: client, queue: queue.New[types.NamespacedName]("definitions", s.Name),
-		verdicts: cache.NewExpiring(), taskRunsNeeded: routine.NewLazy(), stays: map[types.NamespacedName]*stay{},
+		verdicts: cache.NewExpiring(), taskRuns: taskRuns, stays: map[types.NamespacedName]*stay{},
 	}
-	stage.taskRuns = client.WatchTaskRuns(stage.wake, stage.wakeAll)
-	return stage
 }
 
 // Run makes the stage's requests until the context ends.
 func (s *Stage) Run(ctx context.Context) {
 	s.hub.Subscribe(ctx, s.wake)
+	s.taskRuns.Subscribe(ctx, func(change taskruns.Change) {
+		if needs := change.After.Needs; change.All {
+			s.wakeAll()
+		} else if needs != nil && !reflect.DeepEqual(needs, change.Before.Needs) {
+			s.wake(types.NamespacedName{Namespace: change.Namespace, Name: needs.Workload})
+		}
+	})
 	s.wakeAll() // An answer may have come before that.
-	routine.All(ctx,
-		func(ctx context.Context) { s.queue.Run(ctx, 2*workers, s.reconcile) },
-		s.taskRunsNeeded.Part(s.taskRuns.Run))
+	s.queue.Run(ctx, 2*workers, s.reconcile)
 }
 
 func (s *Stage) wake(key types.NamespacedName) {
@@ -142,9 +145,9 @@ func (s *Stage) Resolve(status *runstatus.RunStatus, in Input) (Input, queue.Res
 		}
 	}
 	if twin := status.OnSpoke.Twin; twin != nil && run.Followed.MayNameMore() {
-		s.taskRunsNeeded.Start()
+		s.taskRuns.Need(taskruns.Definitions, true)
 		run.Partial = errors.Is(s.taskRuns.Err(), informer.ErrSyncing)
-		in.Requests = append(in.Requests, definitions.Mounts(s.taskRuns.ByIndex(twin.Namespace, string(twin.UID)))...)
+		in.Requests = append(in.Requests, definitions.Mounts(s.taskRuns.NeedsOf(twin))...)
 	}
 	return in, result
 }
@@ -192,7 +195,7 @@ func (s *Stage) missedByTasks(status *runstatus.RunStatus) (late []message.Messa
 	if twin == nil || status.Plan == nil {
 		return nil
 	}
-	for _, taskRun := range s.taskRuns.ByIndex(twin.Namespace, string(twin.UID)) {
+	for _, taskRun := range s.taskRuns.NeedsOf(twin) {
 		if item, planned := status.Plan.Item(taskRun.Missed); planned && item.Verdict == plan.Deliver {
 			late = append(late, cameLate(item.ID))
 		}

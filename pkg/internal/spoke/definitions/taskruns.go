@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/apis"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/document"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
@@ -32,9 +31,6 @@ type TaskRun struct {
 	Missed object.ID
 }
 
-// TaskRuns are indexed by their twin's UID.
-type TaskRuns = informer.Informer[*pipelinev1.TaskRun, TaskRun]
-
 var notFound = regexp.MustCompile(`([a-z]+)\.tekton\.dev "([a-z0-9.-]{1,253})" not found`)
 
 // Missed gives the definition for want of which Tekton has failed a run, or the zero ID.
@@ -49,7 +45,8 @@ func Missed(outcome *apis.Condition) object.ID {
 	return object.ID{}
 }
 
-func taskRunOf(run *pipelinev1.TaskRun) *TaskRun {
+// TaskRunOf gives nil for a TaskRun that mounts nothing and lacked nothing.
+func TaskRunOf(run *pipelinev1.TaskRun) *TaskRun {
 	kept := &TaskRun{
 		Workload: spoke.DispatchOf(run).Workload, Twin: spoke.RunOwner(run).UID,
 		Missed: Missed(run.Status.GetCondition(apis.ConditionSucceeded)),
@@ -79,27 +76,12 @@ func (c *Client) taskRunsIn(namespace string) informer.Source {
 	})
 }
 
-// WatchTaskRuns makes an informer of the twins' TaskRuns. Changed is told the name of the hub Workload.
-func (c *Client) WatchTaskRuns(changed func(workload types.NamespacedName), stateChanged func()) *TaskRuns {
-	return informer.New(informer.Options[*pipelinev1.TaskRun, TaskRun]{
-		Source: c.taskRunsIn("").Labelled(kueue.MultiKueueOriginLabel),
-		Trim:   taskRunOf,
-		Index:  func(run *TaskRun) []string { return []string{string(run.Twin)} },
-		Changed: informer.OnDifference(func(key types.NamespacedName, _, after *TaskRun) {
-			if after != nil {
-				changed(types.NamespacedName{Namespace: key.Namespace, Name: after.Workload})
-			}
-		}),
-		StateChanged: stateChanged,
-	})
-}
-
 // ListTaskRuns reads a twin's TaskRuns. Its error is client-go's.
 func (c *Client) ListTaskRuns(ctx context.Context, twin *spoke.Twin) (taskRuns []*TaskRun, err error) {
 	source := c.taskRunsIn(twin.Namespace).Labelled(pipeline.PipelineRunLabelKey + "=" + twin.Name)
 	_, err = source.Each(ctx, func(o runtime.Object) error {
 		if run, decoded := o.(*pipelinev1.TaskRun); decoded {
-			if kept := taskRunOf(run); kept != nil && kept.Twin == twin.UID {
+			if kept := TaskRunOf(run); kept != nil && kept.Twin == twin.UID {
 				taskRuns = append(taskRuns, kept)
 			}
 		}

@@ -2,4 +2,6 @@
 
 package v1alpha1
 
+type RunReportExpansion interface{}
+
 type SpokeExpansion interface{}

@@ -12,12 +12,17 @@ import (
 
 type SyncerV1alpha1Interface interface {
 	RESTClient() rest.Interface
+	RunReportsGetter
 	SpokesGetter
 }
 
 // SyncerV1alpha1Client is used to interact with features provided by the syncer.tekton.dev group.
 type SyncerV1alpha1Client struct {
 	restClient rest.Interface
+}
+
+func (c *SyncerV1alpha1Client) RunReports(namespace string) RunReportInterface {
+	return newRunReports(c, namespace)
 }
 
 func (c *SyncerV1alpha1Client) Spokes() SpokeInterface {

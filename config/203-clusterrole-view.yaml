@@ -1,0 +1,12 @@
+# Whoever has view, edit or admin in a namespace may read its RunReports.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tekton-syncer-view
+  labels:
+    app.kubernetes.io/name: tekton-syncer
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [syncer.tekton.dev]
+    resources: [runreports]
+    verbs: [get, list, watch]

@@ -1,0 +1,171 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/apis"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/finding"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report"
+)
+
+// explainDispatched prefers the RunReport where working the plan out again would mislead: for a run
+// that has ended, since the policy may have changed, and for a user who cannot read all that a plan takes.
+func (l *liveRun) explainDispatched(ctx context.Context) {
+	stored, err := l.Syncer.SyncerV1alpha1().RunReports(l.pr.Namespace).Get(ctx, l.pr.Name, metav1.GetOptions{})
+	switch reported := err == nil && (report.Run{UID: l.pr.UID}).Owns(stored); {
+	case !reported:
+		l.explainObjects(ctx)
+		if failed(l.pr) {
+			l.out.add(finding.Unchecked, "", "The run has no RunReport that you can read, so what it got is not known.", "")
+		}
+	case l.pr.IsDone():
+		ended := l.pr.Status.GetCondition(apis.ConditionSucceeded)
+		l.out.Place.Message = fmt.Sprintf("It has ended: %s.", describe(ended.Reason, ended.Message))
+		run := plan.RunOf(l.pr)
+		l.out.Repository, l.out.Fork = run.Repository, run.Fork
+		l.out.addDelivery(stored.Status, l.severity())
+		l.addTasks(stored.Status)
+	default:
+		l.explainObjects(ctx)
+		if l.blind && l.stillOn(stored.Status.Spoke) {
+			unchecked := func(f finding.Finding) bool { return f.Severity == finding.Unchecked }
+			l.out.Findings = slices.DeleteFunc(l.out.Findings, unchecked)
+			l.out.addDelivery(stored.Status, l.severity())
+		}
+		l.addTasks(stored.Status)
+	}
+	if expiry := tokenExpiry(l.pr, time.Now()); expiry.Reason == syncer.ReasonExpired {
+		l.out.addMessages(l.severity(), expiry)
+	} else if !expiry.IsZero() {
+		l.out.addMessages(finding.Warning, expiry)
+	}
+	if failed(l.pr) && finding.Worst(l.out.AllFindings()) != finding.Problem {
+		ended := l.pr.Status.GetCondition(apis.ConditionSucceeded)
+		l.out.add(finding.Problem, finding.ReasonRunFailed,
+			fmt.Sprintf("The run failed: %s.", describe(ended.Reason, ended.Message)), "")
+	}
+}
+
+// failed is false of a run that was cancelled.
+func failed(pr *pipelinev1.PipelineRun) bool {
+	ended := pr.Status.GetCondition(apis.ConditionSucceeded)
+	return ended.IsFalse() && ended.Reason != pipelinev1.PipelineRunReasonCancelled.String()
+}
+
+// severity is that of something that can stop a run. It is no problem if the run has succeeded all the same.
+func (l *liveRun) severity() finding.Severity {
+	if l.pr.IsSuccessful() {
+		return finding.Warning
+	}
+	return finding.Problem
+}
+
+// stillOn is false if the run is known to have left the spoke.
+func (l *liveRun) stillOn(spoke string) bool {
+	place := l.out.Place
+	return place.Stage != Queued && (place.Spoke == "" || place.Spoke == spoke)
+}
+
+// addDelivery takes the objects from a report, in place of any that were worked out.
+func (r *Run) addDelivery(status report.Status, severity finding.Severity) {
+	r.Reported, r.Place.Spoke, r.Objects = true, status.Spoke, []Object{}
+	if status.Spoke != "" {
+		r.Place.OnSpokes = append(r.Place.OnSpokes, status.Spoke+": What follows is from the run's RunReport.")
+	}
+	for _, earlier := range status.EarlierSpokes {
+		r.Place.OnSpokes = append(r.Place.OnSpokes, earlier+": It had the run earlier.")
+	}
+	for _, o := range status.Objects {
+		r.Objects = append(r.Objects, Object{
+			ID: object.ID{Kind: object.Kind(o.Kind), Name: o.Name}, NamedAt: o.NamedAt, Verdict: plan.Verdict(o.Verdict),
+			Blocks: o.Required, OnSpoke: delivery.State(o.State), Finding: findingOf(o),
+		})
+	}
+	for _, warning := range status.Warnings {
+		r.addOnce(finding.Finding{Severity: finding.Warning, Reason: syncer.Reason(warning.Reason), Message: warning.Message})
+	}
+	for _, c := range status.Conditions {
+		f := finding.Finding{Severity: finding.Warning, Reason: syncer.Reason(c.Reason), Message: c.Message}
+		if c.Type == v1alpha1.ConditionDelivered && report.Unserved(c) {
+			f.Severity = severity
+		}
+		told := slices.ContainsFunc(r.AllFindings(), func(other finding.Finding) bool {
+			return other.Reason == f.Reason && finding.Worse(other.Severity, f.Severity) == other.Severity
+		})
+		if c.Status != metav1.ConditionTrue && !told {
+			r.Findings = append(r.Findings, f)
+		}
+	}
+}
+
+func (r *Run) addOnce(f finding.Finding) {
+	if !slices.Contains(r.Findings, f) {
+		r.Findings = append(r.Findings, f)
+	}
+}
+
+func findingOf(o v1alpha1.ObjectReport) *finding.Finding {
+	f := &finding.Finding{Severity: finding.Warning, Reason: syncer.Reason(o.Reason), Message: o.Message}
+	switch state := (delivery.Outcome{State: delivery.State(o.State)}); {
+	case o.Reason == "", f.Reason == syncer.ReasonSpokeOwn:
+		return nil
+	case state.State == delivery.Skipped:
+		f.Severity = finding.OK
+	case o.Required && !state.Served():
+		f.Severity = finding.Problem
+	}
+	return f
+}
+
+func (l *liveRun) addTasks(status report.Status) {
+	l.out.Tasks = status.Tasks
+	for _, task := range status.Tasks {
+		if task.Outcome != v1alpha1.TaskFailed {
+			continue
+		}
+		fix := ""
+		if task.LogTail != "" {
+			fix = fmt.Sprintf("See the end of its log with `kubectl syncer logs -n %s %s -t %s`.",
+				l.pr.Namespace, l.pr.Name, task.Task)
+		}
+		words := strings.Fields(report.Failure(task) + " " + task.Message + " " + task.LogTailMissed)
+		l.out.add(l.severity(), finding.ReasonTaskFailed, strings.Join(words, " "), fix)
+	}
+}
+
+const (
+	appTokenLife = time.Hour
+	// appTokenMargin is about how long a run takes from its admission to the end of its clone.
+	appTokenMargin = 15 * time.Minute
+)
+
+// tokenExpiry tells of a GitHub App's token that has run out, or is about to, while its run is queued.
+func tokenExpiry(pr *pipelinev1.PipelineRun, now time.Time) message.Message {
+	run := plan.RunOf(pr)
+	ends := run.Created.Add(appTokenLife)
+	token := fmt.Sprintf("Secret %s holds a GitHub App token, which Pipelines-as-Code never refreshes.", message.Quote(run.GitAuth))
+	queued := !pr.HasStarted() && !pr.IsDone()
+	switch at := ends.UTC().Format(time.RFC3339); {
+	case !run.GitHubApp || run.GitAuth == "":
+	case queued && now.After(ends), pr.HasStarted() && pr.Status.StartTime.After(ends):
+		return message.New(syncer.ReasonExpired, "%s It expired at %s, while the run was queued.", token, at).
+			WithFix("Start the run again.")
+	case queued && now.Add(appTokenMargin).After(ends):
+		return message.New(syncer.ReasonExpiring, "%s It expires at %s, and the run is still queued.", token, at).
+			WithFix("Unless the run has cloned by then, start it again.")
+	}
+	return message.Message{}
+}

@@ -1,0 +1,217 @@
+// Package logs gives a run's logs: from its spoke while that has them and can be reached, and otherwise from its RunReport.
+package logs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	kueueconstants "sigs.k8s.io/kueue/pkg/controller/constants"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/installation"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report"
+)
+
+const (
+	poll = time.Second
+	// reportPatience is how long the report of a run that has just ended is waited for.
+	reportPatience = time.Minute
+)
+
+// Line is one line of a step's log. Its text is a spoke's, and may hold anything.
+type Line struct {
+	Task string `json:"task"`
+	Step string `json:"step,omitempty"`
+	Text string `json:"text"`
+	// Kept is true of a line from the RunReport.
+	Kept bool `json:"kept,omitempty"`
+}
+
+// Options says which logs to give, and to whom. Print and Note are never called at the same time.
+type Options struct {
+	Namespace, Name string
+	// Task, if set, names the one pipeline task that is wanted.
+	Task   string
+	Follow bool
+	// SpokeTimeout bounds each request to the spoke, apart from the logs themselves.
+	SpokeTimeout time.Duration
+	// OwnAccess has the user's own credentials for some spokes, by name. The rest are reached with the controller's.
+	OwnAccess map[string]*rest.Config
+
+	Print func(Line) error
+	// Note tells where the lines come from, or why there are none.
+	Note func(string)
+}
+
+// reader gives the logs of one run.
+type reader struct {
+	*installation.Installation
+	Options
+	// Either may be nil: view on the hub need not include Tekton's kinds.
+	run    *pipelinev1.PipelineRun
+	stored *v1alpha1.RunReport
+
+	mu sync.Mutex
+	// streamed has the TaskRuns whose logs the spoke was asked for, and is true for those that it gave whole.
+	streamed map[string]bool
+}
+
+// Show gives the logs. It reports whether some that were wanted could not be had.
+func Show(ctx context.Context, in *installation.Installation, options Options) (missed bool, err error) {
+	r := &reader{Installation: in, Options: options, streamed: map[string]bool{}}
+	if err := r.read(ctx); err != nil {
+		return false, err
+	}
+	if r.run != nil && r.stored == nil && ptr.Deref(r.run.Spec.ManagedBy, "") != kueue.MultiKueueControllerName {
+		return false, errors.New("the run is not dispatched to a spoke: use `tkn pipelinerun logs`")
+	}
+	var complete bool
+	var cause error
+	err = r.await(ctx, func() bool {
+		workload := r.workload(ctx)
+		spoke := cmp.Or(workload.Cluster, r.status().Spoke)
+		if spoke == "" {
+			return r.ended()
+		}
+		if complete, cause = r.stream(ctx, spoke, workload.Name); cause != nil {
+			cause = fmt.Errorf("spoke %q gives no logs, because %w", spoke, cause)
+		}
+		// A held run has a spoke before it has a twin, and an evicted one may get another.
+		return r.ended() || !errors.Is(cause, errNoTwin)
+	})
+	if err = cmp.Or(err, ctx.Err()); err != nil || complete {
+		return false, err
+	}
+	if cause != nil && !r.ended() {
+		r.Note(fmt.Sprintf("Only what the hub keeps can be shown: %v.", cause))
+	}
+	if err := r.await(ctx, r.reported); err != nil {
+		return false, err
+	}
+	return r.printKept()
+}
+
+// read gets the run and its report, and fails only if it has neither.
+func (r *reader) read(ctx context.Context) error {
+	run, runErr := r.Tekton.TektonV1().PipelineRuns(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
+	stored, err := r.Syncer.SyncerV1alpha1().RunReports(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
+	r.run, r.stored = nil, nil
+	if runErr == nil {
+		r.run = run
+	}
+	if err == nil && (r.run == nil || (report.Run{UID: run.UID}).Owns(stored)) {
+		r.stored = stored
+	}
+	switch {
+	case r.run == nil && r.stored == nil:
+		return fmt.Errorf("cannot get the run or its RunReport in namespace %q: %w", r.Namespace, runErr)
+	case err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
+		return fmt.Errorf("cannot get the RunReport: %w", err)
+	default:
+		return nil
+	}
+}
+
+func (r *reader) status() report.Status { return ptr.Deref(r.stored, v1alpha1.RunReport{}).Status }
+
+func (r *reader) ended() bool { return r.status().Outcome != "" || r.run != nil && r.run.IsDone() }
+
+// reported is true once the report has its last word, or is not going to.
+func (r *reader) reported() bool {
+	if r.status().Outcome != "" || r.run == nil || !r.run.IsDone() {
+		return r.ended()
+	}
+	return time.Since(ptr.Deref(r.run.Status.CompletionTime, metav1.Time{}).Time).Abs() > reportPatience
+}
+
+// await reads the hub again until done is true. Without Follow it asks once.
+func (r *reader) await(ctx context.Context, done func() bool) error {
+	for !done() && r.Follow {
+		if !routine.Sleep(ctx, poll) {
+			return ctx.Err()
+		}
+		if err := r.read(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// workload is empty for a run that has none, and for a user who may not read it. The report names the spoke too.
+func (r *reader) workload(ctx context.Context) *hub.Workload {
+	if r.run != nil {
+		options := metav1.ListOptions{LabelSelector: kueueconstants.JobUIDLabel + "=" + string(r.run.UID)}
+		list, err := r.Kueue.KueueV1beta2().Workloads(r.Namespace).List(ctx, options)
+		if err == nil && len(list.Items) > 0 {
+			return hub.WorkloadOf(&list.Items[0])
+		}
+	}
+	return &hub.Workload{}
+}
+
+func (r *reader) wants(task string) bool { return r.Task == "" || r.Task == task }
+
+// printKept gives the tails of the failed tasks whose logs the spoke did not.
+func (r *reader) printKept() (missed bool, err error) {
+	status := r.status()
+	var names []string
+	failures := 0
+	for _, task := range status.Tasks {
+		names = append(names, task.Task)
+		if !r.wants(task.Task) || r.streamed[task.Name] || task.Outcome != v1alpha1.TaskFailed {
+			continue
+		}
+		failures++
+		r.Note(strings.TrimSpace(report.Failure(task) + " " + task.LogTailMissed))
+		text := cmp.Or(task.LogTail, task.Message)
+		missed = missed || text == ""
+		for line := range strings.Lines(text) {
+			kept := Line{Task: task.Task, Step: task.Step, Text: strings.TrimSuffix(line, "\n"), Kept: true}
+			if err := r.Print(kept); err != nil {
+				return missed, err
+			}
+		}
+	}
+	observed := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionTasksObserved)
+	switch {
+	case observed != nil && observed.Status == metav1.ConditionFalse:
+		r.Note(observed.Message)
+		return true, nil
+	case failures > 0:
+		return missed, nil
+	case r.stored == nil && !r.ended():
+		r.Note("The run has no RunReport that you can read yet, and has not ended. To wait, add -f.")
+		return true, nil
+	case r.stored == nil:
+		r.Note("The run has no RunReport that you can read, so no log is kept.")
+		return true, nil
+	case status.Outcome == "":
+		r.Note("No task has been reported as failed yet. Only the end of a failed step's log is kept on the hub.")
+		return true, nil
+	case r.Task != "" && !slices.Contains(names, r.Task):
+		had := cmp.Or(message.Enumerate(slices.Compact(names)), "none")
+		return false, fmt.Errorf("the run had no task %q, only these: %s", r.Task, had)
+	case len(r.streamed) > 0:
+		return slices.Contains(slices.Collect(maps.Values(r.streamed)), false), nil
+	default:
+		r.Note(fmt.Sprintf("The run has ended (%s). Only the end of a failed step's log is kept on the hub.", status.Outcome))
+		return false, nil
+	}
+}

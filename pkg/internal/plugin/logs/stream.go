@@ -1,0 +1,194 @@
+package logs
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/openshift-pipelines/pipelines-as-code/pkg/apis/pipelinesascode/keys"
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plugin/installation"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report/redact"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+)
+
+const (
+	maxLine = 1 << 20
+	// gitAuthPrefix starts the names that Pipelines-as-Code gives its git-auth Secrets.
+	gitAuthPrefix = "pac-gitauth-"
+)
+
+var errNoTwin = errors.New("it does not have the run")
+
+// streamer reads one spoke.
+type streamer struct {
+	*reader
+	onSpoke hub.Clients
+	// own is true if the credentials are the user's.
+	own       bool
+	saidPlain sync.Once
+}
+
+// stream prints what the spoke has. It reports whether that was some logs, and all that were wanted.
+func (r *reader) stream(ctx context.Context, name, workload string) (complete bool, err error) {
+	config, own := r.OwnAccess[name]
+	var client *spoke.Client
+	if own {
+		client, err = spoke.NewClient(name, config)
+	} else if client, err = r.ConnectTo(ctx, name); errors.Is(err, installation.ErrOutOfReach) {
+		err = fmt.Errorf("%w. If you have access of your own, add --spoke-context %s=CONTEXT", err, name)
+	}
+	if err != nil {
+		return false, err
+	}
+	defer client.Close()
+	s := &streamer{reader: r, own: own}
+	if s.onSpoke, err = hub.NewClients(client.Config); err != nil {
+		return false, err
+	}
+	err = s.printTasks(ctx, workload)
+	return err == nil && len(r.streamed) > 0 && !slices.Contains(slices.Collect(maps.Values(r.streamed)), false), err
+}
+
+func (s *streamer) printTasks(ctx context.Context, workload string) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	pods := map[string]bool{}
+	for {
+		tasks, done, err := s.taskRuns(ctx, workload)
+		if err != nil {
+			return err
+		}
+		for _, task := range tasks {
+			if pods[task.Status.PodName] || !started(&task) {
+				continue
+			}
+			// Tasks are followed side by side, since Kueue deletes all their pods as the last one ends.
+			if pods[task.Status.PodName] = true; s.Follow {
+				running.Go(func() { s.printTask(ctx, &task) })
+			} else {
+				s.printTask(ctx, &task)
+			}
+		}
+		if done || !s.Follow || !routine.Sleep(ctx, poll) {
+			return nil
+		}
+	}
+}
+
+func started(task *pipelinev1.TaskRun) bool {
+	waiting := func(step pipelinev1.StepState) bool { return step.Waiting != nil }
+	return len(task.Status.Steps) > 0 && !slices.ContainsFunc(task.Status.Steps, waiting)
+}
+
+// taskRuns gives the wanted ones of the twin, oldest first, and whether the twin has ended.
+func (s *streamer) taskRuns(ctx context.Context, workload string) ([]pipelinev1.TaskRun, bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.SpokeTimeout)
+	defer cancel()
+	tekton := s.onSpoke.Tekton.TektonV1()
+	twin, err := tekton.PipelineRuns(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, false, err
+	}
+	dispatch := spoke.DispatchOf(twin)
+	if err != nil || !dispatch.Dispatched || workload != "" && dispatch.Workload != workload {
+		return nil, false, errNoTwin
+	}
+	ofTwin := metav1.ListOptions{LabelSelector: pipeline.PipelineRunLabelKey + "=" + twin.Name}
+	list, err := tekton.TaskRuns(s.Namespace).List(ctx, ofTwin)
+	if err != nil {
+		return nil, false, err
+	}
+	tasks := slices.DeleteFunc(list.Items, func(task pipelinev1.TaskRun) bool {
+		return !metav1.IsControlledBy(&task, twin) || !s.wants(task.Labels[pipeline.PipelineTaskLabelKey])
+	})
+	slices.SortFunc(tasks, func(a, b pipelinev1.TaskRun) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return tasks, twin.IsDone(), nil
+}
+
+func (s *streamer) printTask(ctx context.Context, task *pipelinev1.TaskRun) {
+	values, err := s.values(ctx, spoke.RunOwner(task).UID)
+	for i := 0; err == nil && i < len(task.Status.Steps); i++ {
+		err = s.printStep(ctx, task, task.Status.Steps[i], values)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.streamed[task.Name] = err == nil; err != nil && ctx.Err() == nil {
+		s.Note(fmt.Sprintf("The spoke did not give the whole log of TaskRun %q: %v.", task.Name, err))
+	}
+}
+
+// values reads the Secrets that the run names or owns there, and the copies that runs share. A user
+// who may read the logs but not those is given the logs as they are, as kubectl would give them.
+func (s *streamer) values(ctx context.Context, twin types.UID) (*redact.Redactor, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.SpokeTimeout)
+	defer cancel()
+	list, err := s.onSpoke.Kube.CoreV1().Secrets(s.Namespace).List(ctx, metav1.ListOptions{})
+	if s.own && apierrors.IsForbidden(err) {
+		s.saidPlain.Do(func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.Note("You may not list Secrets on the spoke, so their values are not taken out of these lines.")
+		})
+		return redact.New()
+	}
+	if err != nil {
+		return nil, err
+	}
+	var values [][]byte
+	for _, secret := range list.Items {
+		named := slices.ContainsFunc(s.status().Objects, func(o v1alpha1.ObjectReport) bool {
+			return o.Kind == string(object.Secret) && o.Name == secret.Name
+		})
+		// The git-auth Secrets of a busy namespace's other runs would be past the limit.
+		shared := secret.Labels[syncer.LabelHub] != "" && !strings.HasPrefix(secret.Name, gitAuthPrefix)
+		if named || shared || delivery.HasOwner(secret.OwnerReferences, twin) || secret.Name == s.gitAuth() {
+			values = slices.AppendSeq(values, maps.Values(secret.Data))
+		}
+	}
+	return redact.New(values...)
+}
+
+func (s *streamer) gitAuth() string {
+	return ptr.Deref(s.run, pipelinev1.PipelineRun{}).Annotations[keys.GitAuthSecret]
+}
+
+func (s *streamer) printStep(ctx context.Context, task *pipelinev1.TaskRun, step pipelinev1.StepState,
+	values *redact.Redactor) error {
+	options := &corev1.PodLogOptions{Container: step.Container, Follow: s.Follow}
+	log, err := s.onSpoke.Kube.CoreV1().Pods(s.Namespace).GetLogs(task.Status.PodName, options).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	lines := bufio.NewScanner(log)
+	lines.Buffer(nil, maxLine)
+	for err == nil && lines.Scan() {
+		line := Line{Task: task.Labels[pipeline.PipelineTaskLabelKey], Step: step.Name, Text: values.Redact(lines.Text())}
+		s.mu.Lock()
+		err = s.Print(line)
+		s.mu.Unlock()
+	}
+	return cmp.Or(err, lines.Err())
+}

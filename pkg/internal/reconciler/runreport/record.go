@@ -1,0 +1,223 @@
+package runreport
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/definitions"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/taskruns"
+)
+
+// record is what has been seen of one run on this spoke. It outlasts the twin and its TaskRuns.
+type record struct {
+	key types.NamespacedName
+	run report.Run
+
+	// The Reconciler's lock guards these.
+	notes
+	twin types.UID
+	// permitted are the Secrets that the latest plan lets the run have, if it has been planned.
+	planned   bool
+	permitted []string
+	// copies are the Secrets' copies as they last were, to tell when one changes.
+	copies map[string]*object.Object
+	// firstVersions are those of the Secrets on the hub when we first planned with them.
+	firstVersions map[string]string
+	tasks         map[string]*report.TaskRun
+	captures      map[string]capture
+
+	// Only the run's pass, of which there is one at a time, uses these.
+	dirtySince, leftSince, endedSince time.Time
+	audited                           string
+	ended                             *pipelinev1.PipelineRun
+	mirrors                           map[string]*pipelinev1.TaskRun
+	// notMirrored says why some TaskRun was not made on the hub. After stopMirroring none is tried.
+	notMirrored   message.Message
+	stopMirroring bool
+}
+
+// notes are the part of a record that a pass takes a copy of.
+type notes struct {
+	// seen has no tasks.
+	seen report.Status
+	// involved is false while the spoke is merely a candidate.
+	involved bool
+	selected bool
+	// running is true while the twin is.
+	running bool
+	// settled is true if nothing is expected that would change the delivery.
+	settled bool
+}
+
+func newRecord(s *runstatus.RunStatus) *record {
+	return &record{
+		key: s.Key, run: report.Run{Namespace: s.Run.Namespace, Name: s.Run.Name, UID: s.Run.UID},
+		notes:  notes{seen: report.Status{Spoke: s.Spoke}},
+		copies: map[string]*object.Object{}, firstVersions: map[string]string{},
+		tasks: map[string]*report.TaskRun{}, captures: map[string]capture{},
+		mirrors: map[string]*pipelinev1.TaskRun{},
+	}
+}
+
+// statusOf gives what one pass says of the delivery.
+func statusOf(s *runstatus.RunStatus) report.Status {
+	status := report.Status{Spoke: s.Spoke}
+	// What arrives after a pre-step has failed comes too late, so the cause of that stays.
+	tooLate := slices.ContainsFunc(s.OnSpoke.PreSteps, func(step spoke.PreStep) bool { return step.Genuine && step.IsFailure() })
+	if answer := s.State(); answer != nil && (!tooLate || answer.Signal == delivery.Stop) {
+		report.SetDelivered(&status, *answer, s.Now)
+	}
+	if s.Stage == runstatus.Active {
+		report.SetObjects(&status, s.Report)
+	}
+	return status
+}
+
+func (rec *record) noteDelivery(s *runstatus.RunStatus, seen report.Status) {
+	rec.seen = report.Merge(rec.seen, seen, true)
+	if s.Plan == nil {
+		return
+	}
+	rec.planned, rec.permitted = true, nil
+	for _, item := range s.Plan.Items {
+		if item.Kind == object.Secret && item.Permitted() {
+			rec.permitted = append(rec.permitted, item.Name)
+			rec.firstVersions[item.Name] = cmp.Or(rec.firstVersions[item.Name], item.Version)
+		}
+	}
+	if s.Stage == runstatus.Active {
+		// A pre-step's params count only once it has started.
+		asksMore := len(s.Run.Spec.Requests) > 0 && len(s.OnSpoke.PreSteps) == 0
+		rec.settled = !s.Report.Busy() && !s.Plan.Unresolved && !asksMore
+	}
+}
+
+func (rec *record) notePlace(s *runstatus.RunStatus) {
+	rec.running = s.OnSpoke.Running()
+	if s.Plan != nil {
+		rec.selected = s.Selected
+	}
+}
+
+// noteCopies marks the Secrets whose values have changed under the twin. The earlier ones can no longer be read.
+func (rec *record) noteCopies(cached func(object.Key) (*object.Object, error)) {
+	for _, name := range rec.permitted {
+		now, _ := cached(secretKey(rec.run, name))
+		if now == nil {
+			continue
+		}
+		if rec.running && differs(rec.copies[name], now) {
+			report.SetRotated(&rec.seen, name)
+		}
+		rec.copies[name] = now
+	}
+}
+
+// noteEarlierVersions marks the Secrets whose sources changed between an earlier leader's last write and our first
+// look. We may not have seen their copies change.
+func (rec *record) noteEarlierVersions(stored report.Status) {
+	for _, o := range stored.Objects {
+		order, err := resourceversion.CompareResourceVersion(o.SourceVersion, rec.firstVersions[o.Name])
+		if err == nil && order < 0 && !o.Rotated && stored.Spoke == rec.seen.Spoke {
+			report.SetRotated(&rec.seen, o.Name)
+		}
+	}
+}
+
+func differs(before, now *object.Object) bool {
+	return before != nil && before.ResourceVersion != now.ResourceVersion && !before.SameData(now)
+}
+
+func secretKey(run report.Run, name string) object.Key {
+	return object.Key{Namespace: run.Namespace, ID: object.ID{Kind: object.Secret, Name: name}}
+}
+
+// noteTask reports whether there was room for the task. A failure takes the place of a success.
+func (rec *record) noteTask(task *report.TaskRun) bool {
+	if rec.tasks[task.Report.Name] == nil && len(rec.tasks) >= report.MaxTasks {
+		for name, other := range rec.tasks {
+			if task.Failing() && !other.Failing() {
+				delete(rec.tasks, name)
+				break
+			}
+		}
+		if len(rec.tasks) >= report.MaxTasks {
+			return false
+		}
+	}
+	rec.tasks[task.Report.Name] = task
+	if !task.Failing() {
+		delete(rec.captures, task.Report.Name)
+	}
+	return true
+}
+
+func (rec *record) needsCapture(task *report.TaskRun) bool {
+	c, tried := rec.captures[task.Report.Name]
+	return task.Failing() && (!tried || !c.serves(task))
+}
+
+// view is a record as it stood at one moment.
+type view struct {
+	notes
+	// failed is true if a task has. capturing is true while the log of such a one is being fetched.
+	failed, capturing bool
+}
+
+func (rec *record) view() view {
+	v := view{notes: rec.notes}
+	var tasks []v1alpha1.TaskReport
+	for name, task := range rec.tasks {
+		t := task.Report
+		t.Spoke = rec.seen.Spoke
+		switch c := rec.captures[name]; {
+		case t.Outcome != v1alpha1.TaskFailed:
+			t.Step, t.ExitCode = "", 0
+		case rec.needsCapture(task):
+			v.failed, v.capturing, t.LogTailMissed = true, true, "The spoke did not give the log in time."
+		default:
+			v.failed, t.LogTail, t.Message, t.LogTailMissed = true, c.tail, c.message, c.missed
+		}
+		tasks = append(tasks, t)
+	}
+	report.SetTasks(&v.seen, tasks)
+	return v
+}
+
+// secrets lists those whose values the run may have seen, given its whole report and its TaskRuns. That
+// includes those that it was refused: any pod can mount a copy that was made for another run, or for the tenant.
+func (rec *record) secrets(status report.Status, tasks []*taskruns.TaskRun) map[string]secret {
+	all := map[string]secret{}
+	for _, task := range tasks {
+		for _, mounted := range ptr.Deref(task.Needs, definitions.TaskRun{}).Refs {
+			if mounted.Kind == object.Secret {
+				all[mounted.Name] = secret{}
+			}
+		}
+	}
+	for _, name := range rec.permitted {
+		all[name] = secret{served: rec.copies[name] != nil, last: rec.copies[name]}
+	}
+	for _, o := range status.Objects {
+		if o.Kind == string(object.Secret) {
+			all[o.Name] = secret{served: o.Served || all[o.Name].served, rotated: o.Rotated, last: rec.copies[o.Name]}
+		}
+	}
+	maps.DeleteFunc(all, func(name string, _ secret) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 })
+	return all
+}
