@@ -38,7 +38,7 @@ build: ## Build the controller and kubectl-syncer into bin/.
 run: ## Run the controller here, against the hub in KUBECONFIG.
 	go run $(LDFLAGS) ./cmd/controller
 
-demo: ## Show runs getting their Secrets, on local clusters. KEEP=1 leaves them up.
+demo: ## Show runs getting their Secrets, and one failing, on local clusters. KEEP=1 leaves them up.
 	@$(call with,./test/demo) $(if $(filter-out 0,$(KEEP)),-keep)
 
 # Under test/, the race detector is in the programs that the tests start (RIG_RACE). Go cannot tell that
@@ -71,17 +71,18 @@ tidy: ## Tidy every go.mod.
 vendor: ## Copy the dependencies into vendor/, which git ignores.
 	go mod vendor
 
-generate: ## Write the Spoke CRD and client again from pkg/apis.
+generate: ## Write the CRDs and the client again from pkg/apis.
 	test/tools/generate/run.sh
 
 bench: ## Measure the controller. PEER=path adds a syncer-service executable; ARGS are passed on.
 	go run ./test/bench $(if $(PEER),-peer=$(PEER)) $(ARGS)
 
-soak: ## Run 10,000 random steps with faults, 200 held runs through Kueue, 100 generated pipelines, and 500 mints at once.
+soak: ## Run 10,000 random steps with faults, 200 held and 200 failing runs through Kueue, 100 generated pipelines, and 500 mints at once.
 	SOAK_STEPS=$${SOAK_STEPS:-10000} go test -count=1 -v -timeout 4h $(ARGS) ./test/faults -run TestSoak
 	SOAK_HELD_RUNS=$${SOAK_HELD_RUNS:-200} go test -count=1 -v -timeout 1h $(ARGS) ./test/dispatch -run TestNoHeldRunStarts
 	SOAK_PIPELINES=$${SOAK_PIPELINES:-100} go test -count=1 -v -timeout 1h $(ARGS) ./test/dispatch -run TestSubstitution
 	SOAK_TOKEN_RUNS=$${SOAK_TOKEN_RUNS:-500} go test -count=1 -v -timeout 1h $(ARGS) ./test/integration -run TestABurstOfMints
+	SOAK_FAILING_RUNS=$${SOAK_FAILING_RUNS:-200} go test -count=1 -v -timeout 1h $(ARGS) ./test/dispatch -run TestFailingRuns
 
 e2e: ## Go from a git push to a real pod's clone. Needs Linux and root.
 	go test -count=1 -v -timeout 2h -tags e2e $(ARGS) ./test/e2e

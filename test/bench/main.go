@@ -20,6 +20,7 @@ type settings struct {
 	delay, registryDelay, pause, idle, limit                          time.Duration
 	samples, burst, secrets, secretKiB, finished, live, spokes, share int
 	scale                                                             float64
+	rounds                                                            int
 	pprofPort                                                         uint
 	env                                                               []string
 }
@@ -43,6 +44,7 @@ var scenarios = []scenario{
 	{name: "latency", measure: latency},
 	{name: "requests", measure: requests},
 	{name: "burst", measure: burst},
+	{name: "reports", measure: reports, oursOnly: true},
 	{name: "history", measure: history},
 	{name: "idle", measure: idle},
 	{name: "spokes", measure: spokes, oursOnly: true},
@@ -75,7 +77,8 @@ func main() {
 	flag.DurationVar(&s.limit, "limit", 2*time.Minute, "The longest wait for a delivery or a burst.")
 	flag.IntVar(&s.samples, "samples", 30, "latency, requests, pre-step, hold: runs, one after another.")
 	flag.DurationVar(&s.pause, "pause", 500*time.Millisecond, "latency, requests, pre-step, hold: the time between runs.")
-	flag.IntVar(&s.burst, "burst", 500, "burst: runs admitted at once.")
+	flag.IntVar(&s.burst, "burst", 500, "burst, reports: runs admitted at once.")
+	flag.IntVar(&s.rounds, "rounds", 4, "reports: bursts with RunReports, and as many without.")
 	flag.IntVar(&s.secrets, "secrets", 10000, "history: unrelated Secrets on the hub.")
 	flag.IntVar(&s.secretKiB, "secret-kib", 20, "history: the size of each, in KiB.")
 	flag.IntVar(&s.finished, "finished", 2000, "history: finished runs on the hub.")
@@ -133,7 +136,7 @@ func runAll(s settings, chosen []scenario, subjects []subject) error {
 		return fmt.Errorf("%q is not a flag: name scenarios with -run", flag.Arg(0))
 	case len(subjects) == 0:
 		return errors.New("-only-peer needs -peer")
-	case min(s.samples, s.burst, s.live, s.spokes, s.share) < 1 || min(s.secrets, s.secretKiB, s.finished) < 0 || s.scale <= 0:
+	case min(s.samples, s.burst, s.rounds, s.live, s.spokes, s.share) < 1 || min(s.secrets, s.secretKiB, s.finished) < 0 || s.scale <= 0:
 		return errors.New("sizes start at 1, or at 0 for the history, and -scale is above 0")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

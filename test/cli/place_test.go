@@ -46,12 +46,13 @@ func TestExplainFollowsARunFromQueueToEnd(t *testing.T) {
 	fixture.Must(t, s.CreateTwin(ctx, spoke))
 	s.explain(allOf(at("Placed", "The twin is there"), healthy))
 
+	s.awaitReason("Delivered")
 	fixture.Must(t, s.Evict(ctx))
 	s.explain(at("Evicted", "Preempted"))
 
 	fixture.Must(t, s.Finish(ctx, spoke))
 	s.delete(hub, "push")
-	s.explain(allOf(at("Finished", "Succeeded"), names(finding{Severity: "Warning", Reason: "SourceMissing"})))
+	s.explain(allOf(at("Finished", "Succeeded"), healthy, stands("push", "Copied")))
 }
 
 func TestExplainFindsTheCandidateThatHoldsTheCopies(t *testing.T) {

@@ -91,11 +91,12 @@ func (s *job) interrupt(t *testing.T, lastWords string, exitCode int) {
 	}
 }
 
-func TestDemoShowsBothActsAndStaysUpUntilInterrupted(t *testing.T) {
+func TestDemoShowsEachActAndStaysUpUntilInterrupted(t *testing.T) {
 	s := start(t, "-keep")
 	s.expect(t,
 		"Kueue has sent the run", "The pre-step waits", "The copy arrives", "The pre-step passes", "TaskRun with-pre-step-clone", "The copy has gone",
 		"The hold waits", "The copy arrives", "created after the copy", "TaskRun unedited-clone", "The copy has gone",
+		"Kueue has deleted the run", "RunReport failing names task clone", "git-provider-token is [redacted]", "2 tests failed",
 		"hub-admin.kubeconfig", "spoke-1-admin.kubeconfig", "spoke-2-admin.kubeconfig", "Ctrl-C stops everything",
 	)
 	s.interrupt(t, "Everything has stopped", 0)

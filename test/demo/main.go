@@ -1,4 +1,4 @@
-// Command demo starts a hub and two spokes on loopback, and shows two runs getting their Secrets.
+// Command demo starts a hub and two spokes on loopback, and shows two runs getting their Secrets and one failing.
 package main
 
 import (
@@ -39,7 +39,7 @@ func run(ctx context.Context, keep bool) (err error) {
 			fmt.Println("\nEverything has stopped.")
 		}
 	}()
-	for _, part := range []func(context.Context, *rig.Rig) error{prepare, showPreStep, showHold} {
+	for _, part := range []func(context.Context, *rig.Rig) error{prepare, showPreStep, showHold, showFailure} {
 		if err := part(ctx, r); err != nil {
 			return unlessInterrupted(ctx, err)
 		}
@@ -85,6 +85,7 @@ func invite(r *rig.Rig) {
 Try, in another terminal:
   export KUBECONFIG=%s
   kubectl get spokes
+  kubectl -n %[2]s get runreports
   kubectl -n %[2]s create -f examples/pipelinerun-pre-step.yaml
   kubectl -n %[2]s describe pipelinerun pre-step
   go run ./cmd/kubectl-syncer -n %[2]s explain pre-step

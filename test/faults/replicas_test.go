@@ -59,7 +59,7 @@ func TestKillInMidBurstLosesNothing(t *testing.T) {
 	gated := w.sendGated(s, "shared-a")
 
 	// The pause ends with the first write. How long the backlog then takes is up to the machine.
-	w.within(crashPause, killed, "the pause", standby.Logged(`"audit"`))
+	w.within(crashPause, killed, "the pause", standby.Logged(`"action":"create"`))
 	w.Must(<-sent)
 	w.Eventually(w.delivered(s, slices.Concat(before, caught, []*rig.Run{gated})...))
 	w.Eventually(w.holds(s, "shared-a"), preStepIs(s, gated, corev1.ConditionTrue))

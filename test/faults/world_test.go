@@ -187,8 +187,11 @@ func (w *world) launch(hub *proxy.Proxy) *replica {
 	return &replica{Controller: controller, hub: hub}
 }
 
-// writes counts the replica's audit lines.
-func (r *replica) writes() int { return strings.Count(r.Log(), `"audit"`) }
+// writes counts the replica's audit lines, apart from those of whole runs.
+func (r *replica) writes() int {
+	log := r.Log()
+	return strings.Count(log, `"audit"`) - strings.Count(log, `"action":"run"`)
+}
 
 var (
 	goroutineSample = regexp.MustCompile(`(?m)^go_goroutine_count\S* (\d+)$`)

@@ -132,10 +132,10 @@ func history(run *rig.Run, want ...string) rig.Check {
 	}
 }
 
-// audited counts the audit lines about the namespace that have all the words.
+// audited counts the audit lines of writes in the namespace that have all the words.
 func (n tenant) audited(words ...string) (count int) {
 	for line := range strings.Lines(controller.Log()) {
-		if rig.HasAll(line, `"audit"`, `"`+n.Namespace+`"`) && rig.HasAll(line, words...) {
+		if rig.HasAll(line, `"audit"`, `"`+n.Namespace+`"`) && rig.HasAll(line, words...) && !strings.Contains(line, `"action":"run"`) {
 			count++
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/restmapper"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
 
+	syncerclient "github.com/tekton-syncer/tekton-syncer/pkg/client/clientset/versioned"
 	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
 )
 
@@ -38,12 +39,14 @@ type Cluster struct {
 	Tekton  tektonclient.Interface
 	Kueue   kueueclient.Interface
 	PaC     pacclient.Interface
+	Syncer  syncerclient.Interface
 	Dynamic dynamic.Interface
 
 	rig           *Rig
 	mapper        meta.ResettableRESTMapper
 	apiServer     *Process
 	apiServerArgs []string
+	kubelet       kubelet
 
 	// mu orders changes to a hub's installation and to its list of spokes.
 	mu        sync.Mutex
@@ -101,12 +104,13 @@ func (c *Cluster) connect(server, token string) error {
 		UserAgent:       "rig",
 		WarningHandler:  rest.NoWarnings{},
 	}
-	var errs [5]error
+	var errs [6]error
 	c.Kube, errs[0] = kubernetes.NewForConfig(c.Config)
 	c.Tekton, errs[1] = tektonclient.NewForConfig(c.Config)
 	c.Kueue, errs[2] = kueueclient.NewForConfig(c.Config)
 	c.PaC, errs[3] = pacclient.NewForConfig(c.Config)
 	c.Dynamic, errs[4] = dynamic.NewForConfig(c.Config)
+	c.Syncer, errs[5] = syncerclient.NewForConfig(c.Config)
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}

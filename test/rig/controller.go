@@ -183,7 +183,8 @@ func (c *Controller) dataRace() error {
 func (c *Cluster) Install(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.installed {
+	// With nodes, the caller installs with ko. To apply the Deployment again would take its image away.
+	if c.installed || c.rig.opts.Nodes {
 		return nil
 	}
 	err := c.Apply(ctx, "", manifests)

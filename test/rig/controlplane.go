@@ -95,9 +95,13 @@ func (c *Cluster) StopAPIServer() { c.apiServer.Kill() }
 // startControllerManager comes after the CRDs, since the garbage collector looks for new
 // kinds only every 30 seconds.
 func (c *Cluster) startControllerManager(ctx context.Context) error {
+	controllers := "garbagecollector,namespace,serviceaccount,resourcequota,root-ca-cert-publisher"
+	if c.isHub() {
+		controllers += ",clusterrole-aggregation"
+	}
 	manager, err := c.rig.StartProcess(c.Name+"-controller-manager", []string{lazyGC}, c.rig.tools[tool.ControllerManager],
 		"--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-		"--controllers=garbagecollector,namespace,serviceaccount,resourcequota,root-ca-cert-publisher",
+		"--controllers="+controllers,
 		"--root-ca-file="+c.rig.keys.certFile,
 		"--kube-api-qps=1000", "--kube-api-burst=2000",
 	)

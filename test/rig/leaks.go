@@ -17,7 +17,10 @@ const exampleToken = "not-a-real-token"
 
 // written is where the controller puts words, or where Kueue and Tekton carry them.
 var written = struct{ hub, spoke []string }{
-	hub: []string{"/api/v1/events", "/apis/tekton.dev/v1/pipelineruns", "/apis/syncer.tekton.dev/v1alpha1/spokes"},
+	hub: []string{
+		"/api/v1/events", "/apis/tekton.dev/v1/pipelineruns", "/apis/tekton.dev/v1/taskruns",
+		"/apis/syncer.tekton.dev/v1alpha1/spokes", "/apis/syncer.tekton.dev/v1alpha1/runreports",
+	},
 	spoke: []string{
 		"/api/v1/events", "/apis/tekton.dev/v1beta1/customruns",
 		"/apis/kueue.x-k8s.io/v1beta2/workloads", "/apis/kueue.x-k8s.io/v1beta2/admissionchecks",

@@ -18,7 +18,7 @@ import (
 // "true" for all of them, or the name of one pipeline task.
 const LabelKeepRunning = "rig.example.com/keep-running"
 
-// startPodFinisher stands in for a node. It runs nothing, and says that each pod succeeded.
+// startPodFinisher stands in for a node. It runs nothing, and says that each pod succeeded, but see LabelFail.
 func (c *Cluster) startPodFinisher(context.Context) error {
 	ctx := c.rig.background
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -40,7 +40,7 @@ func (c *Cluster) startPodFinisher(context.Context) error {
 	return nil
 }
 
-// FinishPods waits until the run has a running pod here, and lets those that it then has succeed.
+// FinishPods waits until the run has a running pod here, and lets those that it then has end.
 func (c *Cluster) FinishPods(ctx context.Context, namespace, run string) error {
 	running := metav1.ListOptions{LabelSelector: pipeline.PipelineRunLabelKey + "=" + run, FieldSelector: "status.phase=Running"}
 	return Eventually(ctx, time.Minute, func(ctx context.Context) error {
@@ -61,6 +61,12 @@ func (c *Cluster) FinishPods(ctx context.Context, namespace, run string) error {
 }
 
 func (c *Cluster) advancePod(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {
+	task, fails := pod.Labels[LabelFail]
+	if fails = fails && phase == corev1.PodSucceeded && task == pod.Labels[pipeline.PipelineTaskLabelKey]; fails {
+		if err := c.logFailure(ctx, pod); err != nil {
+			return ignoreNotFound(err)
+		}
+	}
 	pods := c.Kube.CoreV1().Pods(pod.Namespace)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		pod, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
@@ -76,6 +82,10 @@ func (c *Cluster) advancePod(ctx context.Context, pod *corev1.Pod, phase corev1.
 		for _, container := range pod.Spec.Containers {
 			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
 				corev1.ContainerStatus{Name: container.Name, Image: container.Image, State: state, Ready: phase == corev1.PodRunning})
+		}
+		if statuses := pod.Status.ContainerStatuses; fails {
+			failed := &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: FailureCode, StartedAt: now, FinishedAt: now}
+			pod.Status.Phase, statuses[len(statuses)-1].State.Terminated = corev1.PodFailed, failed
 		}
 		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 		return err

@@ -19,13 +19,14 @@ import (
 const (
 	// KueueRole is what Kueue itself needs.
 	KueueRole = "multikueue-spoke"
-	// SpokeRole and ProvisionRole are from config/spoke.
+	// SpokeRole, ProvisionRole and ReportRole are from config/spoke.
 	SpokeRole     = "tekton-syncer-spoke"
 	ProvisionRole = "tekton-syncer-provision"
+	ReportRole    = "tekton-syncer-report"
 )
 
 // SpokeAccount is the ServiceAccount, in KueueNamespace, that Start registers each spoke with.
-// It has all three roles.
+// It has all these roles.
 const SpokeAccount = "multikueue"
 
 // maxDispatchSpokes is the most clusters that a MultiKueueConfig may list.
@@ -52,7 +53,7 @@ func (c *Cluster) Identity(ctx context.Context, account string, roles ...string)
 
 func (c *Cluster) registerSpokes(ctx context.Context) error {
 	for _, spoke := range c.rig.Spokes {
-		kubeconfig, err := spoke.Identity(ctx, SpokeAccount, SpokeRole, ProvisionRole)
+		kubeconfig, err := spoke.Identity(ctx, SpokeAccount, SpokeRole, ProvisionRole, ReportRole)
 		if err != nil {
 			return err
 		}
