@@ -175,6 +175,10 @@ spec:
                       description: State is Copied, SpokeOwn, Pending, Absent, Conflict,
                         Failed or Skipped.
                       type: string
+                    token:
+                      description: Token describes the minted token that the copy
+                        holds in place of the hub's data.
+                      type: string
                     verdict:
                       description: Verdict is Deliver, Missing, Refuse or Skip.
                       type: string

@@ -78,6 +78,7 @@ func TestMintedTokens(t *testing.T) {
 		"moved":          testARunThatMoves,
 		"rerun":          testRerun,
 		"candidates":     testCandidates,
+		"log tail":       testNoTokenIsLeftInATail,
 	} {
 		g, app := hosts.AddGitHub(gitRepo, "team/other")
 		cases[name] = func(t *testing.T) {

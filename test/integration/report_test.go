@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/test/fixture"
+	"github.com/tekton-syncer/tekton-syncer/test/githost"
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
@@ -187,6 +188,21 @@ func TestASecretThatOnlyTheSpokeKnowsOfIsTakenOutToo(t *testing.T) {
 		Patch(n.Context(), run.TaskRunName("test"), types.MergePatchType, []byte(resolved), metav1.PatchOptions{}, "status")))
 	fail()
 	n.Eventually(run.Reported(hasTail("test", "token is [redacted]")))
+}
+
+// This is a case of TestMintedTokens. The step printed a token that has been replaced since, and the copy has gone.
+func testNoTokenIsLeftInATail(n minting) {
+	run := n.start("build")
+	n.Eventually(passed(run, east))
+	fail := n.startPrinting(run, east, "test", run.Secret.Name)
+	n.annotateNamespace(annotations{syncer.AnnotationGitToken: "read-only"})
+	n.Eventually(n.tokensAre(2, 1), n.holdsToken(run, east),
+		run.Reported(func(s reportStatus) bool { return s.Objects[0].Token != "" }))
+	n.annotateNamespace(annotations{syncer.AnnotationGitTokenRepos: ""})
+	n.Eventually(n.NoSecret(east, run.Secret.Name))
+	fail()
+	n.Eventually(run.Reported(hasTail("test", "git-provider-token is [redacted]\n")))
+	n.Now(run.Reported(func(s reportStatus) bool { return !strings.Contains(s.Tasks[0].LogTail, githost.TokenPrefix) }))
 }
 
 func TestOnlyTheTwinsOwnTaskRunsAreReported(t *testing.T) {

@@ -37,19 +37,27 @@ func SetDelivered(s *Status, answer delivery.Answer, now time.Time) {
 // SetObjects records how each object of a plan stands, and the plan's warnings.
 func SetObjects(s *Status, r delivery.Report) {
 	objects := make([]v1alpha1.ObjectReport, len(r.Outcomes))
+	var warnings []message.Message
 	for i, o := range r.Outcomes {
 		objects[i] = v1alpha1.ObjectReport{
 			Kind: string(o.Kind), Name: clip(o.Name, maxName), NamedAt: clip(o.Where, maxName),
 			Verdict: string(o.Verdict), State: string(o.State), Required: o.Blocks, Served: o.Served(),
 			Reason: string(o.Message.Reason), Message: clip(o.Message.String(), maxMessage),
 		}
-		if o.Kind == object.Secret && o.State == delivery.Copied {
+		switch {
+		case o.Token != nil:
+			objects[i].Token = clip(o.Token.String(), maxMessage)
+		case o.Kind == object.Secret && o.State == delivery.Copied && !o.Minted:
 			objects[i].SourceVersion = o.Version
+		}
+		// The run may have read the hub's Secret before its token was there.
+		if o.Bypassed {
+			objects[i].Rotated, warnings = true, append(warnings, delivery.Bypass(o.ID, r.Spoke))
 		}
 	}
 	mergeObjects(s, objects)
-	s.Warnings = nil
-	for _, warning := range r.Plan.Warnings[:min(len(r.Plan.Warnings), maxWarnings)] {
+	s.Warnings, warnings = nil, append(warnings, r.Plan.Warnings...)
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
 		text := clip(warning.String(), maxMessage)
 		s.Warnings = append(s.Warnings, v1alpha1.Warning{Reason: string(warning.Reason), Message: text})
 	}

@@ -101,6 +101,9 @@ type ObjectReport struct {
 	// SourceVersion is the resourceVersion on the hub of a Secret that was copied.
 	// +optional
 	SourceVersion string `json:"sourceVersion,omitempty"`
+	// Token describes the minted token that the copy holds in place of the hub's data.
+	// +optional
+	Token string `json:"token,omitempty"`
 	// Reason is that of a wait, a refusal or a warning.
 	// +optional
 	Reason string `json:"reason,omitempty"`

@@ -47,11 +47,7 @@ func (l *liveRun) explainDispatched(ctx context.Context) {
 		}
 		l.addTasks(stored.Status)
 	}
-	if expiry := tokenExpiry(l.pr, time.Now()); expiry.Reason == syncer.ReasonExpired {
-		l.out.addMessages(l.severity(), expiry)
-	} else if !expiry.IsZero() {
-		l.out.addMessages(finding.Warning, expiry)
-	}
+	l.addTokenExpiry()
 	if failed(l.pr) && finding.Worst(l.out.AllFindings()) != finding.Problem {
 		ended := l.pr.Status.GetCondition(apis.ConditionSucceeded)
 		l.out.add(finding.Problem, finding.ReasonRunFailed,
@@ -91,7 +87,7 @@ func (r *Run) addDelivery(status report.Status, severity finding.Severity) {
 	for _, o := range status.Objects {
 		r.Objects = append(r.Objects, Object{
 			ID: object.ID{Kind: object.Kind(o.Kind), Name: o.Name}, NamedAt: o.NamedAt, Verdict: plan.Verdict(o.Verdict),
-			Blocks: o.Required, OnSpoke: delivery.State(o.State), Finding: findingOf(o),
+			Blocks: o.Required, OnSpoke: delivery.State(o.State), Token: o.Token, Finding: findingOf(o),
 		})
 	}
 	for _, warning := range status.Warnings {
@@ -151,6 +147,21 @@ const (
 	// appTokenMargin is about how long a run takes from its admission to the end of its clone.
 	appTokenMargin = 15 * time.Minute
 )
+
+// addTokenExpiry is silent about the hub's token if the spoke gets a minted one.
+func (l *liveRun) addTokenExpiry() {
+	expiry := tokenExpiry(l.pr, time.Now())
+	switch {
+	case expiry.IsZero(), slices.ContainsFunc(l.out.Objects, func(o Object) bool { return o.Token != "" }):
+	case l.blind && !l.out.Reported:
+		l.out.add(finding.Warning, expiry.Reason, expiry.String(),
+			"If "+syncer.AnnotationGitToken+" has a token minted for the run, this does not matter.")
+	case expiry.Reason == syncer.ReasonExpired:
+		l.out.addMessages(l.severity(), expiry)
+	default:
+		l.out.addMessages(finding.Warning, expiry)
+	}
+}
 
 // tokenExpiry tells of a GitHub App's token that has run out, or is about to, while its run is queued.
 func tokenExpiry(pr *pipelinev1.PipelineRun, now time.Time) message.Message {

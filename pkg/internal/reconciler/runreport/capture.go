@@ -71,7 +71,7 @@ func (r *Reconciler) capture(ctx context.Context, key taskKey) queue.Result {
 	case !known:
 		c.missed = withheld(errors.New("it is not known which Secrets the run had"))
 	default:
-		c = r.fetch(ctx, rec.run, task, secrets)
+		c = r.fetch(ctx, key, task, secrets)
 	}
 	c.of = task
 
@@ -97,7 +97,7 @@ func withheld(cause error) string {
 }
 
 // fetch reads the log and the values side by side, since both go with the twin.
-func (r *Reconciler) fetch(ctx context.Context, run report.Run, task *report.TaskRun, secrets map[string]secret) (c capture) {
+func (r *Reconciler) fetch(ctx context.Context, key taskKey, task *report.TaskRun, secrets map[string]secret) (c capture) {
 	ctx, cancel := context.WithTimeout(ctx, spoke.RequestTimeout)
 	defer cancel()
 	lines := r.hub.Settings().LogTailLines
@@ -107,9 +107,9 @@ func (r *Reconciler) fetch(ctx context.Context, run report.Run, task *report.Tas
 	case lines == 0:
 		return capture{missed: "The setting log-tail-lines is 0."}
 	case task.Container != "":
-		reading.Go(func() { log, c.missed = r.readLog(ctx, run.Namespace, task, lines) })
+		reading.Go(func() { log, c.missed = r.readLog(ctx, key.Namespace, task, lines) })
 	}
-	values, err := r.readValues(ctx, run, secrets)
+	values, err := r.readValues(ctx, key, secrets)
 	reading.Wait()
 	if err == nil {
 		err = withRedactor(values, func(redactor *redact.Redactor) {

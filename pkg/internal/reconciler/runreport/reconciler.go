@@ -20,6 +20,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/token"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke/taskruns"
@@ -39,6 +40,7 @@ type Reconciler struct {
 	reports  *queue.Queue[types.NamespacedName]
 	logs     *queue.Queue[taskKey]
 	taskRuns *taskruns.Watch
+	tokens   *token.Reconciler
 
 	mu      sync.Mutex
 	records map[types.NamespacedName]*record
@@ -48,11 +50,11 @@ type Reconciler struct {
 }
 
 // New makes a Reconciler, which writes nothing until Run is called.
-func New(store *Store, s *spoke.Cache, taskRuns *taskruns.Watch) *Reconciler {
+func New(store *Store, s *spoke.Cache, taskRuns *taskruns.Watch, tokens *token.Reconciler) *Reconciler {
 	core, err := corev1client.NewForConfigAndClient(s.Config, s.HTTP)
 	utilruntime.Must(err) // The spoke's other clients were made from the same.
 	return &Reconciler{
-		store: store, hub: store.hub, spoke: s, core: core, taskRuns: taskRuns,
+		store: store, hub: store.hub, spoke: s, core: core, taskRuns: taskRuns, tokens: tokens,
 		reports: queue.New[types.NamespacedName]("reports", s.Name), logs: queue.New[taskKey]("logs", s.Name),
 		records: map[types.NamespacedName]*record{}, byTwin: map[types.UID]*record{},
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
@@ -97,7 +98,9 @@ func (rec *record) noteDelivery(s *runstatus.RunStatus, seen report.Status) {
 	for _, item := range s.Plan.Items {
 		if item.Kind == object.Secret && item.Permitted() {
 			rec.permitted = append(rec.permitted, item.Name)
-			rec.firstVersions[item.Name] = cmp.Or(rec.firstVersions[item.Name], item.Version)
+			if !item.Minted {
+				rec.firstVersions[item.Name] = cmp.Or(rec.firstVersions[item.Name], item.Version)
+			}
 		}
 	}
 	if s.Stage == runstatus.Active {
@@ -117,11 +120,12 @@ func (rec *record) notePlace(s *runstatus.RunStatus) {
 // noteCopies marks the Secrets whose values have changed under the twin. The earlier ones can no longer be read.
 func (rec *record) noteCopies(cached func(object.Key) (*object.Object, error)) {
 	for _, name := range rec.permitted {
-		now, _ := cached(secretKey(rec.run, name))
+		now, _ := cached(secretKey(rec.run.Namespace, name))
 		if now == nil {
 			continue
 		}
-		if rec.running && differs(rec.copies[name], now) {
+		// All of a run's minted tokens are known, so one may take another's place.
+		if before := rec.copies[name]; rec.running && differs(before, now) && (!minted(before) || !minted(now)) {
 			report.SetRotated(&rec.seen, name)
 		}
 		rec.copies[name] = now
@@ -139,12 +143,16 @@ func (rec *record) noteEarlierVersions(stored report.Status) {
 	}
 }
 
+func minted(made *object.Object) bool {
+	return made != nil && made.Annotations[syncer.AnnotationMinted] != ""
+}
+
 func differs(before, now *object.Object) bool {
 	return before != nil && before.ResourceVersion != now.ResourceVersion && !before.SameData(now)
 }
 
-func secretKey(run report.Run, name string) object.Key {
-	return object.Key{Namespace: run.Namespace, ID: object.ID{Kind: object.Secret, Name: name}}
+func secretKey(namespace, name string) object.Key {
+	return object.Key{Namespace: namespace, ID: object.ID{Kind: object.Secret, Name: name}}
 }
 
 // noteTask reports whether there was room for the task. A failure takes the place of a success.
@@ -215,7 +223,9 @@ func (rec *record) secrets(status report.Status, tasks []*taskruns.TaskRun) map[
 	}
 	for _, o := range status.Objects {
 		if o.Kind == string(object.Secret) {
-			all[o.Name] = secret{served: o.Served || all[o.Name].served, rotated: o.Rotated, last: rec.copies[o.Name]}
+			s := all[o.Name]
+			s.served, s.rotated, s.last = s.served || o.Served, o.Rotated, rec.copies[o.Name]
+			all[o.Name] = s
 		}
 	}
 	maps.DeleteFunc(all, func(name string, _ secret) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 })

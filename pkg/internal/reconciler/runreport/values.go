@@ -2,6 +2,7 @@ package runreport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -10,7 +11,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report/redact"
 )
 
@@ -29,15 +29,26 @@ type secret struct {
 }
 
 // readValues fails unless it has all that the run may have seen. Its errors hold no server's words.
-func (r *Reconciler) readValues(ctx context.Context, run report.Run, secrets map[string]secret) ([][]byte, error) {
-	var mu sync.Mutex
+func (r *Reconciler) readValues(ctx context.Context, key taskKey, secrets map[string]secret) ([][]byte, error) {
+	tokens, complete := r.tokens.Values(key.NamespacedName)
+	if !complete {
+		return nil, errors.New("it has had a git token from before the controller started")
+	}
 	var values [][]byte
+	for _, token := range tokens {
+		values = append(values, []byte(token))
+	}
+	var mu sync.Mutex
 	size := 0
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readsAtOnce)
 	for name, s := range secrets {
 		group.Go(func() error {
-			found, err := r.readSecret(ctx, secretKey(run, name), s)
+			// Its tokens are all that is secret in such a copy.
+			if minted(s.last) && s.served && !s.rotated && len(tokens) > 0 {
+				return nil
+			}
+			found, err := r.readSecret(ctx, secretKey(key.Namespace, name), s)
 			if found == nil {
 				return err
 			}
