@@ -88,7 +88,7 @@ e2e: ## Go from a git push to a real pod's clone. Needs Linux and root.
 	go test -count=1 -v -timeout 2h -tags e2e $(ARGS) ./test/e2e
 
 clean: ## Remove what the targets wrote in the checkout.
-	rm -rf bin vendor release.yaml
+	rm -rf bin vendor release.yaml release-spoke.yaml
 
 ##@ Images, built by ko (set IMG=repository:tag, or KO_DOCKER_REPO)
 docker-build: ## Write the image to bin/image.tar, for docker load.
@@ -101,10 +101,11 @@ docker-push: ## Build and push the image.
 docker-buildx: ## Build and push the image for each of PLATFORMS.
 	$(KO) build $(KO_FLAGS) --platform=$(PLATFORMS) ./cmd/controller
 
-release: ## As docker-buildx, and write release.yaml.
+release: ## As docker-buildx, and write release.yaml for the hub and release-spoke.yaml for the spokes.
 	mkdir -p bin
 	$(KO) resolve $(KO_FLAGS) --platform=$(PLATFORMS) -f config >bin/release.yaml
-	mv bin/release.yaml release.yaml
+	$(KO) resolve $(KO_FLAGS) -f config/spoke >bin/release-spoke.yaml
+	mv bin/release.yaml bin/release-spoke.yaml .
 
 ##@ The hub in the current kubectl context
 deploy: ## Build and push the image, and apply config/.

@@ -1,11 +1,10 @@
 # What the controller may do on the hub. It writes no Secret, ConfigMap or ServiceAccount there.
 #
-# The names marked cluster-wide have to change where an operator keeps syncer-service
-# running under the same ones. docs/migration.md has the command.
+# Where an operator keeps syncer-service running, it has these names too. examples/gitops/openshift changes them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: workload-controller # cluster-wide
+  name: workload-controller
   labels:
     app.kubernetes.io/name: tekton-syncer
 rules:
@@ -91,13 +90,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: workload-controller # cluster-wide
+  name: workload-controller
   labels:
     app.kubernetes.io/name: tekton-syncer
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: workload-controller # cluster-wide
+  name: workload-controller
 subjects:
   - kind: ServiceAccount
     name: workload-controller

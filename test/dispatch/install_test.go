@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -41,19 +40,6 @@ func (i installer) kubectl(input string, args ...string) string {
 		i.Fatalf("kubectl %v: %v\n%s", args, err, output)
 	}
 	return string(output)
-}
-
-func (i installer) text(pattern string) string {
-	i.Helper()
-	files, err := filepath.Glob(filepath.Join(clusters.Root, pattern))
-	i.Must(err)
-	var documents []string
-	for _, file := range files {
-		content, err := os.ReadFile(file)
-		i.Must(err)
-		documents = append(documents, string(content))
-	}
-	return strings.Join(documents, "---\n")
 }
 
 // awaitRight waits until the answer for the namespace's workload-controller account is the one wanted.
@@ -115,14 +101,12 @@ func TestInstallOverSyncerService(t *testing.T) {
 
 func TestInstallBesideTheOperatorsSyncerService(t *testing.T) {
 	t.Parallel()
-	const theirs, marked, renamed = "openshift-pipelines", "workload-controller # cluster-wide", "tekton-syncer"
+	const theirs = "openshift-pipelines"
 	i := installer{fixture.Tenant{T: t}, clusters.Spokes[1]}
-	if command := "s/" + marked + "/" + renamed + "/"; !strings.Contains(i.text("docs/migration.md"), command) {
-		t.Fatalf("docs/migration.md no longer says %s", command)
-	}
-	operators := strings.ReplaceAll(i.text("test/dispatch/testdata/syncer-service.yaml"), rig.SystemNamespace, theirs)
-	i.kubectl(operators, "apply", "-f", "-")
-	i.kubectl(strings.ReplaceAll(i.text("config/*.yaml"), marked, renamed), "apply", "-f", "-")
+	manifest, err := os.ReadFile("testdata/syncer-service.yaml")
+	i.Must(err)
+	i.kubectl(strings.ReplaceAll(string(manifest), rig.SystemNamespace, theirs), "apply", "-f", "-")
+	i.kubectl("", "apply", "-k", "examples/gitops/openshift")
 
 	i.awaitRight(rig.SystemNamespace, "watch", "namespaces", true)
 	i.awaitRight(rig.SystemNamespace, "create", "secrets", false)
