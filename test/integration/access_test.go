@@ -79,7 +79,7 @@ func TestKubeconfigsThatKueueRefusesAreRefused(t *testing.T) {
 	}
 }
 
-func TestClusterProfileIsNotSupportedAndHarmsNoOther(t *testing.T) {
+func TestAClusterProfileWithNoProvidersHarmsNoOther(t *testing.T) {
 	n := newTenant(t, nil)
 	name := n.addSpoke(kueue.ClusterSource{ClusterProfileRef: &kueue.ClusterProfileReference{Name: "profile"}})
 	stranded, served := n.sendAs(n.NewRun("stranded"), east, name), n.send(n.NewRun("served"), east)

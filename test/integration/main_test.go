@@ -41,7 +41,8 @@ func setup(ctx context.Context, started *rig.Rig) error {
 	if controller, err = fixture.StartController(ctx, clusters, rig.ControllerOptions{}); err != nil {
 		return err
 	}
-	return fixture.ErrOf(fixture.StartController(ctx, clusters, rig.ControllerOptions{Hub: otherHub}))
+	other := rig.ControllerOptions{Hub: otherHub, Env: []string{"CLUSTER_PROFILE_PROVIDERS=" + providersFile()}}
+	return fixture.ErrOf(fixture.StartController(ctx, clusters, other))
 }
 
 // installPaC returns once the hub serves Repositories.

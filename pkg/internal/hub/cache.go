@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/logging"
+	inventory "sigs.k8s.io/cluster-inventory-api/apis/v1alpha1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -44,6 +45,7 @@ type Cache struct {
 	Runs         *informer.Informer[*pipelinev1.PipelineRun, plan.Run]
 	Workloads    *informer.Informer[*kueue.Workload, Workload]
 	Clusters     *informer.Informer[*kueue.MultiKueueCluster, Cluster]
+	Profiles     *informer.Informer[*inventory.ClusterProfile, Profile]
 	Repositories *informer.Informer[*pacv1alpha1.Repository, plan.Repository]
 	Namespaces   *informer.Informer[*metav1.PartialObjectMetadata, policy.Layer]
 	leases       *informer.Informer[*coordinationv1.Lease, SelectionLease]
@@ -52,6 +54,7 @@ type Cache struct {
 	config   *informer.Informer[*corev1.ConfigMap, corev1.ConfigMap]
 	settings settingsStore
 	placed   runCounts
+	profiles profileWatch
 	// informers are those without which nothing can be decided. One of the optional
 	// ones that fails stops only what depends on it.
 	informers, optional, definitions Informers
@@ -67,6 +70,7 @@ func NewCache(ctx context.Context, client *Client) *Cache {
 	h.watchRuns(ctx)
 	h.watchPolicy(ctx)
 	h.watchSources(ctx)
+	h.watchProfiles(ctx)
 	return h
 }
 
@@ -104,9 +108,12 @@ func (h *Cache) watchRuns(ctx context.Context) {
 		}),
 	})
 	h.Clusters = Watch(ctx, &h.informers, "multikueueclusters", informer.Options[*kueue.MultiKueueCluster, Cluster]{
-		Source:  informer.From(h.Kueue.KueueV1beta2().MultiKueueClusters()),
-		Trim:    ClusterOf,
-		Changed: informer.OnDifference(func(types.NamespacedName, *Cluster, *Cluster) { h.Broadcast(Change{All: true}) }),
+		Source: informer.From(h.Kueue.KueueV1beta2().MultiKueueClusters()),
+		Trim:   ClusterOf,
+		Changed: informer.OnDifference(func(_ types.NamespacedName, _, cluster *Cluster) {
+			h.profiles.startFor(cluster)
+			h.Broadcast(Change{All: true})
+		}),
 	})
 	h.leases = Watch(ctx, &h.informers, "leases", informer.Options[*coordinationv1.Lease, SelectionLease]{
 		Source: informer.From(h.Kube.CoordinationV1().Leases(h.SystemNamespace)).Labelled(labelSelection),
@@ -175,7 +182,7 @@ func (h *Cache) watchSources(ctx context.Context) {
 
 // Run watches the hub until the context ends.
 func (h *Cache) Run(ctx context.Context) {
-	routine.All(ctx, h.informers.Run, h.optional.Run, h.definitions.Run)
+	routine.All(ctx, h.informers.Run, h.optional.Run, h.definitions.Run, h.profiles.Part(h.profiles.Run))
 }
 
 // Err is nil while every cache that git-auth needs can be trusted. It is informer.ErrSyncing

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	inventoryclient "sigs.k8s.io/cluster-inventory-api/client/clientset/versioned/typed/apis/v1alpha1"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -52,6 +53,7 @@ type Clients struct {
 	Syncer     syncerclient.Interface
 	Objects    objects.Client
 	Resolution resolutionclient.ResolutionV1beta1Interface
+	Inventory  inventoryclient.ApisV1alpha1Interface
 }
 
 // NewClients makes the clients.
@@ -61,7 +63,7 @@ func NewClients(config *rest.Config) (Clients, error) {
 		return Clients{}, err
 	}
 	var c Clients
-	var errs [8]error
+	var errs [9]error
 	c.Kube, errs[0] = kubernetes.NewForConfigAndClient(config, httpClient)
 	c.Metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
 	c.Tekton, errs[2] = tektonclient.NewForConfigAndClient(config, httpClient)
@@ -70,6 +72,7 @@ func NewClients(config *rest.Config) (Clients, error) {
 	c.Syncer, errs[5] = syncerclient.NewForConfigAndClient(config, httpClient)
 	c.Objects, errs[6] = objects.New(config, httpClient)
 	c.Resolution, errs[7] = resolutionclient.NewForConfigAndClient(config, httpClient)
+	c.Inventory, errs[8] = inventoryclient.NewForConfigAndClient(config, httpClient)
 	return c, errors.Join(errs[:]...)
 }
 

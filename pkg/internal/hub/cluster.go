@@ -7,19 +7,23 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 )
 
-// Cluster is what we keep of a MultiKueueCluster. With neither Secret nor Path, it has a ClusterProfile.
+// Cluster is what we keep of a MultiKueueCluster. It has one of Secret, Path and Profile.
 type Cluster struct {
 	Name string
 	UID  types.UID
 	// Secret names the kubeconfig's Secret in Kueue's namespace.
 	Secret string
 	Path   string
+	// Profile names a ClusterProfile in Kueue's namespace.
+	Profile string
 }
 
 // ClusterOf reads a MultiKueueCluster.
 func ClusterOf(mkc *kueue.MultiKueueCluster) *Cluster {
 	cluster := &Cluster{Name: mkc.Name, UID: mkc.UID}
 	switch source := mkc.Spec.ClusterSource.KubeConfig; {
+	case mkc.Spec.ClusterSource.ClusterProfileRef != nil:
+		cluster.Profile = mkc.Spec.ClusterSource.ClusterProfileRef.Name
 	case source == nil:
 	case source.LocationType == kueue.PathLocationType:
 		cluster.Path = source.Location

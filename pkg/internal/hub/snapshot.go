@@ -41,10 +41,8 @@ func (h *Cache) Snapshot(namespace string) (plan.Snapshot, error) {
 	}
 	slices.SortFunc(snapshot.Repositories, func(a, b *plan.Repository) int { return cmp.Compare(a.Name, b.Name) })
 	snapshot.AppKeys, snapshot.RepositoriesAt = snapshot.Settings.GitHosts.AppSecretsIn(namespace), h.repositoriesAt
-	if namespace == h.KueueNamespace {
-		for _, cluster := range h.Clusters.List("") {
-			snapshot.Kubeconfigs = append(snapshot.Kubeconfigs, cluster.Secret)
-		}
+	if err := h.guardCredentials(&snapshot, namespace); err != nil {
+		return plan.Snapshot{}, err
 	}
 	return snapshot, nil
 }

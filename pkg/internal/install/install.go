@@ -18,4 +18,6 @@ const (
 	EnvMinKubernetes  = "KUBERNETES_MIN_VERSION"
 	EnvHubName        = "HUB_NAME"
 	EnvKueueNamespace = "KUEUE_NAMESPACE"
+	// EnvProfileProviders names the file of credentials plugins for ClusterProfiles.
+	EnvProfileProviders = "CLUSTER_PROFILE_PROVIDERS"
 )

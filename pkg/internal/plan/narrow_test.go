@@ -67,6 +67,8 @@ func TestNeverDelivered(t *testing.T) {
 		"OpenShift's old dockercfg":   {asking(world{hub: objects(secret("x", annotated("openshift.io/token-secret.name", "t")))}), never},
 		"OpenShift's new dockercfg":   {asking(world{hub: objects(secret("x", annotated("openshift.io/internal-registry-auth-token.service-account", "a")))}), never},
 		"a kubeconfig":                {asking(world{hub: x, kubeconfigs: []string{"x"}}), never},
+		"where plugins read tokens":   {asking(world{hub: x, pluginSecrets: true}), never},
+		"OCM's token for a profile":   {asking(world{hub: objects(secret("x", syncedByOCM))}), never},
 		"another run's git-auth":      {asking(world{hub: objects(secret("x", byPaC, ownedBy("another")))}), never},
 		"the same, before its owner":  {asking(world{hub: objects(secret("x", byPaC))}), never},
 		"a provider's token":          {asking(world{hub: x, repoSpec: provider}), never},

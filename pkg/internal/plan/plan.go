@@ -29,6 +29,8 @@ type Snapshot struct {
 	// Repositories are all those in the namespace, sorted by name.
 	Repositories []*Repository
 	Sources      Catalog
+	// HasPluginSecrets is true of a namespace where any Secret may be the token of a ClusterProfile spoke.
+	HasPluginSecrets bool
 	// Kubeconfigs are the Secrets in this namespace that reach a spoke.
 	Kubeconfigs []string
 	// AppKeys are those that git-hosts names.

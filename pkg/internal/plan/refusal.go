@@ -58,6 +58,8 @@ func (p *planner) never(name string, n *need) (why, fix string) {
 	case slices.Contains(p.snapshot.AppKeys, name):
 		return "it holds a GitHub App's key", "Give the run a credential of its own."
 	case source == nil:
+	case p.snapshot.HasPluginSecrets && (!n.gitAuth || !source.MadeByPaC):
+		return "credentials plugins keep the spokes' tokens in this namespace", "Start the run in another."
 	case source.Token:
 		return "it is a ServiceAccount's token, or made from one", "Use the spoke's own."
 	case source.ownedBy(p.run.UID), n.gitAuth && p.run.RerunOf != "" && source.ownedBy(p.run.RerunOf):

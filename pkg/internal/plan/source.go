@@ -26,6 +26,12 @@ var tokenAnnotations = []string{
 	"openshift.io/internal-registry-auth-token.service-account",
 }
 
+// tokenLabels mark the token of a spoke's account that Open Cluster Management keeps on the hub, and its copies.
+var tokenLabels = []string{
+	"authentication.open-cluster-management.io/is-managed-serviceaccount",
+	"authentication.open-cluster-management.io/synced-from",
+}
+
 // gitAuthPrefix starts the name of every git-auth Secret that PaC makes.
 const gitAuthPrefix = "pac-gitauth-"
 
@@ -71,7 +77,8 @@ func SourceOf(kind object.Kind, meta metav1.Object) *Source {
 	if kind != object.Secret {
 		return source
 	}
-	source.Token = slices.ContainsFunc(tokenAnnotations, func(key string) bool { return annotations[key] != "" })
+	source.Token = slices.ContainsFunc(tokenAnnotations, func(key string) bool { return annotations[key] != "" }) ||
+		slices.ContainsFunc(tokenLabels, func(key string) bool { return meta.GetLabels()[key] != "" })
 	source.MadeByPaC = meta.GetLabels()["app.kubernetes.io/managed-by"] == pipelinesascode.GroupName
 	for _, owner := range meta.GetOwnerReferences() {
 		if owner.Kind == pipeline.PipelineRunControllerName {

@@ -39,6 +39,7 @@ type world struct {
 	repoSpec, otherRepoSpec string
 	hub                     []runtime.Object
 	kubeconfigs             []string
+	pluginSecrets           bool
 
 	gitAuth string
 	fork    bool
@@ -81,7 +82,7 @@ func (w world) snapshot(t *testing.T) plan.Snapshot {
 		})
 	}
 	return plan.Snapshot{
-		Settings: fleet, Sources: sources, Kubeconfigs: w.kubeconfigs,
+		Settings: fleet, Sources: sources, Kubeconfigs: w.kubeconfigs, HasPluginSecrets: w.pluginSecrets,
 		Namespace:    plan.NamespaceOf(&metav1.ObjectMeta{Name: "team", Annotations: prefixed(w.namespace)}),
 		Repositories: []*plan.Repository{repository("app", w.repo, w.repoSpec), repository("other", w.otherRepo, w.otherRepoSpec)},
 	}
@@ -146,6 +147,10 @@ var (
 
 func byPaC(m *metav1.ObjectMeta) {
 	metav1.SetMetaDataLabel(m, "app.kubernetes.io/managed-by", "pipelinesascode.tekton.dev")
+}
+
+func syncedByOCM(m *metav1.ObjectMeta) {
+	metav1.SetMetaDataLabel(m, "authentication.open-cluster-management.io/synced-from", "east-multikueue")
 }
 
 func secret(name string, traits ...trait) runtime.Object {

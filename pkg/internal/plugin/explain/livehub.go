@@ -92,11 +92,11 @@ func (l *liveRun) snapshot(ctx context.Context, run *plan.Run) (plan.Snapshot, k
 		}
 	}
 
-	if run.Namespace == l.KueueNamespace {
+	if run.Namespace == l.KueueNamespace || run.Namespace == l.SystemNamespace {
 		clusters, err := l.Kueue.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{})
 		if !l.unread(err, "list MultiKueueClusters", "kubeconfigs look like other Secrets") {
 			for i := range clusters.Items {
-				s.Kubeconfigs = append(s.Kubeconfigs, hub.ClusterOf(&clusters.Items[i]).Secret)
+				l.GuardCredentials(&s, run.Namespace, []*hub.Cluster{hub.ClusterOf(&clusters.Items[i])}, nil)
 			}
 		}
 	}

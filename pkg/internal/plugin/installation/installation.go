@@ -119,6 +119,9 @@ func (i *Installation) Connect(ctx context.Context, cluster *hub.Cluster) (*spok
 	if cluster.Path != "" {
 		return nil, fmt.Errorf("%w: it is a file in the controller's pod", ErrOutOfReach)
 	}
+	if cluster.Profile != "" {
+		return nil, fmt.Errorf("%w: it has a ClusterProfile, whose plugin is in the controller's pod", ErrOutOfReach)
+	}
 	data, err := connect.Kubeconfig(ctx, &i.Client, cluster)
 	if message.Of(err).Reason == syncer.ReasonHubUnreadable {
 		return nil, fmt.Errorf("%w: you cannot get Secret %q in namespace %q", ErrOutOfReach, cluster.Secret,

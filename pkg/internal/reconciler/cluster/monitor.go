@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/pkg/logging"
+	inventory "sigs.k8s.io/cluster-inventory-api/apis/v1alpha1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -132,6 +133,11 @@ func (m *monitor) status(h health) v1alpha1.SpokeStatus {
 	status.Copies = int32(m.spoke.CopyCount()) //nolint:gosec // Likewise.
 	if m.cluster.Secret != "" {
 		status.RelatedObjects = append(status.RelatedObjects, v1alpha1.ObjectReference{Resource: "secrets", Namespace: m.hub.KueueNamespace, Name: m.cluster.Secret})
+	}
+	if m.cluster.Profile != "" {
+		status.RelatedObjects = append(status.RelatedObjects, v1alpha1.ObjectReference{
+			Group: inventory.Group, Resource: "clusterprofiles", Namespace: m.hub.KueueNamespace, Name: m.cluster.Profile,
+		})
 	}
 	if !m.credentialsEnd.IsZero() {
 		status.CredentialsExpire = new(metav1.NewTime(m.credentialsEnd.Truncate(time.Second)))

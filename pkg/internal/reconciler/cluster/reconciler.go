@@ -27,7 +27,7 @@ import (
 // hubKey stands for the work that belongs to no spoke. No MultiKueueCluster can have this name.
 const hubKey = "_hub"
 
-// filePoll is how often a kubeconfig that is a file is read again.
+// filePoll is how often a file is read again: a kubeconfig, or the providers for ClusterProfiles.
 const filePoll = 5 * time.Second
 
 // Reconciler starts and stops runners.
@@ -135,7 +135,7 @@ func (r *Reconciler) Reconcile(_ context.Context, name string) error {
 	case current == nil || !unreadable:
 		r.replace(name, current, now, func(ctx context.Context) { r.runSpoke(ctx, now) })
 	}
-	if cluster.Path != "" || unreadable {
+	if cluster.Secret == "" || unreadable {
 		return controller.NewRequeueAfter(filePoll)
 	}
 	return nil

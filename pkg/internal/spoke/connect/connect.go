@@ -16,8 +16,7 @@ import (
 
 // Kubeconfig fetches a spoke's kubeconfig. Its errors are message.Messages.
 func Kubeconfig(ctx context.Context, h *hub.Client, cluster *hub.Cluster) ([]byte, error) {
-	switch {
-	case cluster.Path != "":
+	if cluster.Path != "" {
 		data, err := readFile(cluster.Path)
 		if err != nil {
 			return nil, message.New(syncer.ReasonKubeconfigMissing,
@@ -25,10 +24,6 @@ func Kubeconfig(ctx context.Context, h *hub.Client, cluster *hub.Cluster) ([]byt
 				WithFix("Mount it in the controller's pod at the path where Kueue has it.")
 		}
 		return data, nil
-	case cluster.Secret == "":
-		return nil, message.New(syncer.ReasonNotSupported,
-			"Spoke %q is reached through a ClusterProfile, which is not supported.", cluster.Name).
-			WithFix("Give its MultiKueueCluster a kubeconfig.")
 	}
 	key := h.KubeconfigKey(cluster)
 	secret, err := h.Read(ctx, key)

@@ -1,0 +1,95 @@
+package hub
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	inventory "sigs.k8s.io/cluster-inventory-api/apis/v1alpha1"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+)
+
+// pluginExtension names the part of a profile that its credentials plugin is given.
+const pluginExtension = "client.authentication.k8s.io/exec"
+
+// Profile is what we keep of a ClusterProfile.
+type Profile struct {
+	// Access has only the providers. The rest of the status changes often, and is no cause to reconnect.
+	Access inventory.ClusterProfileStatus
+	// Secrets are those that it names to its plugin with their namespace.
+	Secrets []types.NamespacedName
+}
+
+// ProfileOf reads a ClusterProfile.
+func ProfileOf(cp *inventory.ClusterProfile) *Profile {
+	p := &Profile{}
+	p.Access.AccessProviders = cp.Status.AccessProviders
+	p.Access.CredentialProviders = cp.Status.CredentialProviders                                     //nolint:staticcheck // Kueue still reads it.
+	for _, provider := range slices.Concat(p.Access.AccessProviders, p.Access.CredentialProviders) { //nolint:staticcheck // Likewise.
+		for _, extension := range provider.Cluster.Extensions {
+			var secret types.NamespacedName
+			if extension.Name == pluginExtension && json.Unmarshal(extension.Extension.Raw, &secret) == nil && secret.Namespace != "" {
+				p.Secrets = append(p.Secrets, secret)
+			}
+		}
+	}
+	return p
+}
+
+// profileWatch starts once a MultiKueueCluster has named a profile. Most hubs have neither the CRD nor the right.
+type profileWatch struct {
+	Informers
+	*routine.Lazy
+}
+
+func (h *Cache) watchProfiles(ctx context.Context) {
+	h.profiles.Changes, h.profiles.Lazy = &h.Broadcaster, routine.NewLazy()
+	h.Profiles = Watch(ctx, &h.profiles.Informers, "clusterprofiles", informer.Options[*inventory.ClusterProfile, Profile]{
+		Source:  informer.From(h.Inventory.ClusterProfiles(h.KueueNamespace)),
+		Trim:    ProfileOf,
+		Changed: informer.OnDifference(func(types.NamespacedName, *Profile, *Profile) { h.Broadcast(Change{All: true}) }),
+	})
+}
+
+func (w *profileWatch) startFor(cluster *Cluster) {
+	if cluster != nil && cluster.Profile != "" {
+		w.Start()
+	}
+}
+
+// guardCredentials is GuardCredentials from the caches. While profiles are being listed, it is not known what they name.
+func (h *Cache) guardCredentials(snapshot *plan.Snapshot, namespace string) error {
+	switch {
+	case !h.profiles.Started() && namespace != h.KueueNamespace:
+		return nil
+	case h.profiles.Started() && errors.Is(h.Profiles.Err(), informer.ErrSyncing):
+		return informer.ErrSyncing
+	}
+	h.GuardCredentials(snapshot, namespace, h.Clusters.List(""), h.Profiles.List(h.KueueNamespace))
+	return nil
+}
+
+// GuardCredentials tells a snapshot which of its namespace's Secrets may reach a spoke. A plugin can read any
+// name, and unless it is told otherwise looks in the namespace of its pod, which is Kueue's or ours.
+func (i Identity) GuardCredentials(snapshot *plan.Snapshot, namespace string, clusters []*Cluster, profiles []*Profile) {
+	for _, cluster := range clusters {
+		if cluster.Secret != "" && namespace == i.KueueNamespace {
+			snapshot.Kubeconfigs = append(snapshot.Kubeconfigs, cluster.Secret)
+		}
+		if cluster.Profile != "" && (namespace == i.KueueNamespace || namespace == i.SystemNamespace) {
+			snapshot.HasPluginSecrets = true
+		}
+	}
+	for _, profile := range profiles {
+		for _, secret := range profile.Secrets {
+			if secret.Namespace == namespace {
+				snapshot.Kubeconfigs = append(snapshot.Kubeconfigs, secret.Name)
+			}
+		}
+	}
+}
