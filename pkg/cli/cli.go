@@ -24,7 +24,7 @@ const (
 )
 
 const about = `Check a tekton-syncer installation, explain what a PipelineRun gets on its spoke, and print its logs.
-Nothing is changed, and no Secret's value is shown.
+Only join and leave, which add and remove a spoke, change anything. No Secret's value is shown.
 
 Exit codes:
   0  nothing is wrong, or there are only warnings
@@ -62,7 +62,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	flags.VarP(&s.format, "output", "o", "Output format: text or json")
 	flags.BoolVar(&s.strict, "strict", false, "Exit with 1 on a warning too")
 	s.bind(flags)
-	root.AddCommand(s.doctorCommand(), s.explainCommand(), s.logsCommand(), s.versionCommand())
+	root.AddCommand(s.doctorCommand(), s.explainCommand(), s.logsCommand(), s.joinCommand(), s.leaveCommand(), s.versionCommand())
 
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
 	root.SetIn(stdin)

@@ -65,6 +65,17 @@ func TestExitCodes(t *testing.T) {
 		{"explain run --spoke-context a=absent", "", exitError, "absent"},
 		{"doctor", "", exitError, "there is no kubeconfig"},
 		{"doctor --spoke-timeout 0", "", exitError, "must be a positive time"},
+		{"join", "", exitError, "give the name of one spoke"},
+		{"join East_1", "", exitError, `"East_1" cannot name a spoke`},
+		{"join east -o yaml", "", exitError, "only with --dry-run"},
+		{"join east --dry-run -o json", "", exitError, "or with --dry-run yaml"},
+		{"join east --dry-run --only both", "", exitError, "hub or spoke"},
+		{"join east --dry-run --rotate", "", exitError, "no dry run"},
+		{"join east --token-lifetime 1m", "", exitError, "at least 10m"},
+		{"join east --spoke-ca testdata/absent", "", exitError, "no such file"},
+		{"join east --server https://spoke.invalid", "", exitError, "there is no kubeconfig"},
+		{"leave east --timeout -1s", "", exitError, "a positive time"},
+		{"leave east -o json", "", exitError, "only text"},
 		{"docter", "", exitError, "Did you mean this? doctor"},
 	} {
 		stdout, stderr, code := run(t, tc.stdin, strings.Fields(tc.args)...)

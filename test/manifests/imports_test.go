@@ -18,7 +18,7 @@ const module = "github.com/tekton-syncer/tekton-syncer/"
 // layers lists the product's packages from the bottom up. A package may import its own
 // layer and those below. An entry covers the packages under it.
 var layers = [][]string{
-	{"pkg/apis"},
+	{"pkg/apis", "config/spoke", "examples"},
 	values,
 	{"pkg/client"},
 	internal("metrics", "kube", "hub", "spoke", "events", "gitprovider"),

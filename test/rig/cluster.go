@@ -47,6 +47,7 @@ type Cluster struct {
 	apiServer     *Process
 	apiServerArgs []string
 	kubelet       kubelet
+	bare          bool
 
 	// mu orders changes to a hub's installation and to its list of spokes.
 	mu        sync.Mutex

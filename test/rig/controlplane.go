@@ -99,12 +99,13 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 	if c.isHub() {
 		controllers += ",clusterrole-aggregation"
 	}
-	manager, err := c.rig.StartProcess(c.Name+"-controller-manager", []string{lazyGC}, c.rig.tools[tool.ControllerManager],
+	args := append(c.tokenControllerArgs(),
 		"--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--controllers="+controllers,
 		"--root-ca-file="+c.rig.keys.certFile,
 		"--kube-api-qps=1000", "--kube-api-burst=2000",
 	)
+	manager, err := c.rig.StartProcess(c.Name+"-controller-manager", []string{lazyGC}, c.rig.tools[tool.ControllerManager], args...)
 	if err != nil {
 		return err
 	}

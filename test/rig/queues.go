@@ -24,6 +24,9 @@ const (
 )
 
 func (c *Cluster) createQueues(ctx context.Context) error {
+	if c.bare {
+		return nil
+	}
 	if c.isHub() {
 		return c.Apply(ctx, "", "examples/multikueue-hub.yaml")
 	}

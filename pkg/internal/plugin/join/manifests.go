@@ -1,0 +1,164 @@
+package join
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/component-helpers/auth/rbac/validation"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	spokeconfig "github.com/tekton-syncer/tekton-syncer/config/spoke"
+	"github.com/tekton-syncer/tekton-syncer/examples"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+)
+
+// sharedID labels what every hub that has joined a spoke uses. It goes with the last of them.
+const (
+	sharedID       = "shared"
+	sharedSelector = syncer.LabelJoined + "=" + sharedID
+)
+
+// The shipped manifests that join applies.
+var (
+	kueueRole     = shipped[rbacv1.ClusterRole](examples.Files, "multikueue-spoke-access.yaml", clusterRoles)
+	holdCheck     = shipped[kueue.AdmissionCheck](examples.Files, "multikueue-hold.yaml", admissionChecks)
+	spokeRole     = shipped[rbacv1.ClusterRole](spokeconfig.Files, "role.yaml", clusterRoles)
+	provisionRole = shipped[rbacv1.ClusterRole](spokeconfig.Files, "provision-role.yaml", clusterRoles)
+	reportRole    = shipped[rbacv1.ClusterRole](spokeconfig.Files, "report-role.yaml", clusterRoles)
+)
+
+// shipped gives a function that reads the first object of a kind in an embedded file, and labels it as shared.
+func shipped[T any, O interface {
+	*T
+	informer.Object
+}](files fs.FS, name string, k kind) func() O {
+	return func() O {
+		text, err := fs.ReadFile(files, name)
+		for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); err == nil; {
+			o := O(new(T))
+			if err = decoder.Decode(o); err == nil && o.GetObjectKind().GroupVersionKind().Kind == k.name {
+				o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{syncer.LabelJoined: sharedID}))
+				return o
+			}
+		}
+		panic(fmt.Sprintf("the plugin was built with no %s in %s: %v", k.name, name, err))
+	}
+}
+
+func labelled(id, namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{syncer.LabelJoined: id}}
+}
+
+// account is one hub's identity on a spoke.
+type account struct{ id, namespace, name string }
+
+func (a account) selector() string { return syncer.LabelJoined + "=" + a.id }
+
+// access gives the account, its role for Kueue, the other roles, and a binding for each.
+func (a account) access(roles ...*rbacv1.ClusterRole) []informer.Object {
+	objects := []informer.Object{
+		&corev1.ServiceAccount{TypeMeta: serviceAccounts.typeMeta(), ObjectMeta: labelled(a.id, a.namespace, a.name)},
+	}
+	for _, role := range append([]*rbacv1.ClusterRole{a.kueueRole()}, roles...) {
+		objects = append(objects, role, a.binding(role))
+	}
+	return objects
+}
+
+// kueueRole is the account's own, so that one hub can be kept from sending runs while others go on.
+func (a account) kueueRole() *rbacv1.ClusterRole {
+	role := kueueRole()
+	role.ObjectMeta = labelled(a.id, "", a.name)
+	return role
+}
+
+func (a account) binding(role *rbacv1.ClusterRole) *rbacv1.ClusterRoleBinding {
+	name := a.name
+	if role.Name != a.name {
+		name += "-" + role.Name
+	}
+	return &rbacv1.ClusterRoleBinding{
+		TypeMeta: clusterRoleBindings.typeMeta(), ObjectMeta: labelled(a.id, "", name),
+		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: clusterRoles.name, Name: role.Name},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: a.namespace, Name: a.name}},
+	}
+}
+
+// closed gives the rules without the right to create Workloads. Under those Kueue looks after the runs that
+// a spoke has, and can offer it no other.
+func closed(rules []rbacv1.PolicyRule) (kept []rbacv1.PolicyRule) {
+	for _, rule := range rules {
+		if slices.Contains(rule.Resources, workloads.Resource) {
+			rule.Verbs = slices.DeleteFunc(slices.Clone(rule.Verbs), func(verb string) bool { return verb == "create" })
+		}
+		if len(rule.Verbs) > 0 {
+			kept = append(kept, rule)
+		}
+	}
+	return kept
+}
+
+// widened gives rules that grant all that is wanted, and still what an administrator has added.
+func widened(rules, wanted []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	if enough, _ := validation.Covers(rules, wanted); enough {
+		return rules
+	}
+	_, added := validation.Covers(wanted, rules)
+	return slices.Concat(wanted, added)
+}
+
+// queuesLike gives a spoke's ClusterQueues for the hub's, each after the flavors that it brings. They have the hub's
+// names, as provisioning expects, and the hub's quota, so that they cover whatever a run may ask for.
+func queuesLike(onHub []kueue.ClusterQueue) (objects []informer.Object) {
+	seen := map[kueue.ResourceFlavorReference]bool{}
+	for i := range onHub {
+		groups := onHub[i].Spec.DeepCopy().ResourceGroups
+		for _, group := range groups {
+			for _, flavor := range group.Flavors {
+				for r := range flavor.Resources {
+					// Kueue allows these only in a cohort.
+					flavor.Resources[r].BorrowingLimit, flavor.Resources[r].LendingLimit = nil, nil
+				}
+				if !seen[flavor.Name] {
+					seen[flavor.Name] = true
+					objects = append(objects, &kueue.ResourceFlavor{
+						TypeMeta: resourceFlavors.typeMeta(), ObjectMeta: labelled(sharedID, "", string(flavor.Name)),
+					})
+				}
+			}
+		}
+		objects = append(objects, &kueue.ClusterQueue{
+			TypeMeta: clusterQueues.typeMeta(), ObjectMeta: labelled(sharedID, "", onHub[i].Name),
+			Spec: kueue.ClusterQueueSpec{NamespaceSelector: &metav1.LabelSelector{}, ResourceGroups: groups},
+		})
+	}
+	return objects
+}
+
+// tenantLike gives a namespace, and in it LocalQueues like the hub's.
+func tenantLike(namespace string, onHub []kueue.LocalQueue) []informer.Object {
+	objects := []informer.Object{&corev1.Namespace{TypeMeta: namespaces.typeMeta(), ObjectMeta: labelled(sharedID, "", namespace)}}
+	for i := range onHub {
+		objects = append(objects, &kueue.LocalQueue{
+			TypeMeta: localQueues.typeMeta(), ObjectMeta: labelled(sharedID, namespace, onHub[i].Name),
+			Spec: kueue.LocalQueueSpec{ClusterQueue: onHub[i].Spec.ClusterQueue},
+		})
+	}
+	return objects
+}
+
+func (s *session) multiKueueCluster() *kueue.MultiKueueCluster {
+	source := kueue.ClusterSource{KubeConfig: &kueue.KubeConfig{LocationType: kueue.SecretLocationType, Location: s.Name}}
+	return &kueue.MultiKueueCluster{
+		TypeMeta: multiKueueClusters.typeMeta(), ObjectMeta: labelled(s.account.id, "", s.Name),
+		Spec: kueue.MultiKueueClusterSpec{ClusterSource: source},
+	}
+}

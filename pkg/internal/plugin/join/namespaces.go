@@ -1,0 +1,102 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+)
+
+// guards limit what runs in a namespace, so they go only with it.
+var guards = []string{"ResourceQuota", "LimitRange", "NetworkPolicy", "VerificationPolicy"}
+
+// contents is what the spoke's namespaces hold, of every kind that it serves.
+type contents struct {
+	// delivered is what this hub's controller has made.
+	delivered []item
+	// others has, for a namespace, one object that neither join nor that controller nor Kubernetes put there.
+	others map[string]item
+	// unread says why there may be more.
+	unread error
+}
+
+// clearNamespaces removes what the controller provisioned, which it cannot do for a spoke that it no longer
+// reaches, and then the namespaces that hold nothing else. Join's own go only if this is the last hub.
+func (s *session) clearNamespaces(ctx context.Context, last bool) error {
+	var selectors []string
+	// Without the Secret nothing says that the hub's copies here came by this name.
+	if s.stored != nil {
+		selectors = append(selectors, syncer.LabelHub+"="+s.in.Name)
+	}
+	if last {
+		selectors = append(selectors, sharedSelector)
+	}
+	found := s.readContents(ctx)
+	if found.unread != nil {
+		s.Say("Warning: something may be left on the spoke, since not all of it can be read: %v", found.unread)
+	}
+	if s.stored != nil {
+		if err := s.spoke.remove(ctx, found.delivered...); err != nil {
+			return err
+		}
+	}
+	for _, selector := range selectors {
+		items, err := s.spoke.find(ctx, namespaces, selector)
+		for i := 0; i < len(items) && err == nil; i++ {
+			switch other, inUse := found.others[items[i].Name]; {
+			case inUse:
+				s.spoke.keep(items[i], "it holds "+other.String())
+			case found.unread != nil:
+				s.spoke.keep(items[i], "it may hold something")
+			default:
+				err = s.spoke.remove(ctx, items[i])
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) readContents(ctx context.Context) contents {
+	found := contents{others: map[string]item{}}
+	var groups []*metav1.APIResourceList
+	groups, found.unread = s.spoke.Kube.Discovery().ServerPreferredNamespacedResources()
+	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
+		version, err := schema.ParseGroupVersion(group.GroupVersion)
+		found.unread = errors.Join(found.unread, err)
+		for _, resource := range group.APIResources {
+			if k := (kind{version.WithResource(resource.Name), resource.Kind}); k.name != "Event" {
+				err := s.spoke.each(ctx, k, "", func(o metav1.Object) { found.add(k, o, s.in.Name) })
+				found.unread = errors.Join(found.unread, err)
+			}
+		}
+	}
+	return found
+}
+
+func (c *contents) add(k kind, o metav1.Object, hubName string) {
+	everyNamespaceHas := k == serviceAccounts && o.GetName() == "default" || k.name == "ConfigMap" && o.GetName() == "kube-root-ca.crt"
+	// Such an object is a run's. If that is still there it counts itself, and otherwise this one is about to go.
+	ofRun := slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return strings.HasPrefix(owner.APIVersion, pipeline.GroupName+"/")
+	})
+	switch {
+	case o.GetLabels()[syncer.LabelHub] == hubName:
+		// One with an owner goes with that, and may belong to a run that Kueue has lost.
+		if !slices.Contains(guards, k.name) && len(o.GetOwnerReferences()) == 0 {
+			c.delivered = append(c.delivered, k.item(o))
+		}
+	case madeByJoin(o), everyNamespaceHas, ofRun, o.GetDeletionTimestamp() != nil:
+	default:
+		c.others[o.GetNamespace()] = k.item(o)
+	}
+}

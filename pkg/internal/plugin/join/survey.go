@@ -1,0 +1,260 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/auth/rbac/validation"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/plan"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/provision"
+)
+
+// state is how an object that the spoke needs stands there.
+type state int
+
+const (
+	absent state = iota
+	made
+	// foreign is for an object that someone else made. It is used as it is.
+	foreign
+)
+
+type wanted struct {
+	object informer.Object
+	state  state
+}
+
+// survey works out what the spoke needs, and finds what would stop the join before anything is written.
+func (j *joiner) survey(ctx context.Context) error {
+	return inOrder(ctx, j.checkSpoke, j.checkNotJoinedTwice, j.recallOptions, j.readQueues, j.wantAccess, j.wantQueues)
+}
+
+func (j *joiner) checkSpoke(ctx context.Context) error {
+	for _, api := range []kind{workloads, kindOf(pipelinev1.SchemeGroupVersion.WithKind("PipelineRun"))} {
+		_, err := j.spoke.Metadata.Resource(api.GroupVersionResource).List(ctx, metav1.ListOptions{Limit: 1})
+		if apierrors.IsNotFound(err) {
+			return fmt.Errorf("the spoke does not serve %s in %s: install Kueue, Tekton Pipelines and tekton-kueue there first",
+				api.Resource, api.GroupVersion())
+		} else if err != nil {
+			return j.spoke.failed("listing", api.Resource, err)
+		}
+	}
+	if is := j.account.namespace; is != "" && j.Namespace != "" && j.Namespace != is {
+		return fmt.Errorf("the spoke's account is in namespace %q already: leave out --spoke-namespace", is)
+	}
+	j.account.namespace = cmp.Or(j.account.namespace, j.Namespace, j.in.KueueNamespace)
+	found, err := j.spoke.get(ctx, namespaces.item(&metav1.ObjectMeta{Name: j.account.namespace}))
+	if err == nil && found == nil {
+		return fmt.Errorf("the spoke has no namespace %q for the hub's account: name Kueue's there with --spoke-namespace",
+			j.account.namespace)
+	}
+	return err
+}
+
+// checkNotJoinedTwice matters because Kueue would delete a run under one name as soon as it had won under the other.
+func (j *joiner) checkNotJoinedTwice(ctx context.Context) error {
+	list, err := j.hub.Kube.CoreV1().Secrets(j.in.KueueNamespace).List(ctx, metav1.ListOptions{LabelSelector: syncer.LabelJoined})
+	if err != nil {
+		return j.hub.failed("listing", secrets.Resource, err)
+	}
+	for i := range list.Items {
+		other := &list.Items[i]
+		if r, err := recordOf(other); err == nil && r.Cluster == j.spokeUID && other.Name != j.Name {
+			return fmt.Errorf("context %q leads to the cluster that is joined as %q already", j.Context, other.Name)
+		}
+	}
+	return nil
+}
+
+// recallOptions turns on what an earlier join was asked for, so that new queues are held too and no role falls behind.
+func (j *joiner) recallOptions(ctx context.Context) error {
+	for option, sign := range map[*bool]informer.Object{
+		&j.Hold: holdCheck(), &j.Provision: j.account.binding(provisionRole()), &j.Reports: j.account.binding(reportRole()),
+	} {
+		found, err := j.spoke.get(ctx, itemOf(sign))
+		if err != nil {
+			return err
+		}
+		*option = *option || found != nil && madeByJoin(found)
+	}
+	return nil
+}
+
+// readQueues finds the MultiKueueConfig to join, and the hub's ClusterQueues that dispatch to it.
+func (j *joiner) readQueues(ctx context.Context) error {
+	client := j.hub.Kueue.KueueV1beta2()
+	checks, checksErr := client.AdmissionChecks().List(ctx, metav1.ListOptions{})
+	configs, configsErr := client.MultiKueueConfigs().List(ctx, metav1.ListOptions{})
+	queues, queuesErr := client.ClusterQueues().List(ctx, metav1.ListOptions{})
+	if err := cmp.Or(checksErr, configsErr, queuesErr); err != nil {
+		return j.hub.failed("listing", "Kueue's objects", err)
+	}
+	byConfig := queuesByConfig(checks.Items, queues.Items)
+	var err error
+	j.Config, err = chooseConfig(j.Config, j.Name, slices.Sorted(maps.Keys(byConfig)), configs.Items)
+	j.queues = byConfig[j.Config]
+	return err
+}
+
+func queuesByConfig(checks []kueue.AdmissionCheck, queues []kueue.ClusterQueue) map[string][]kueue.ClusterQueue {
+	byConfig := map[string][]kueue.ClusterQueue{}
+	for _, queue := range queues {
+		for _, check := range checks {
+			dispatches := check.Spec.ControllerName == kueue.MultiKueueControllerName && check.Spec.Parameters != nil
+			if dispatches && hasCheck(&queue, check.Name) {
+				byConfig[check.Spec.Parameters.Name] = append(byConfig[check.Spec.Parameters.Name], queue)
+				break
+			}
+		}
+	}
+	return byConfig
+}
+
+// maxSpokes is the most clusters that Kueue lets a MultiKueueConfig list.
+const maxSpokes = 20
+
+// chooseConfig picks among the names that the hub's queues use. Before the first spoke, a name has no object yet.
+func chooseConfig(asked, spoke string, inUse []string, configs []kueue.MultiKueueConfig) (string, error) {
+	listed := map[string][]string{}
+	for _, config := range configs {
+		listed[config.Name] = config.Spec.Clusters
+	}
+	listing := slices.IndexFunc(inUse, func(name string) bool { return slices.Contains(listed[name], spoke) })
+	switch {
+	case len(inUse) == 0:
+		return "", errors.New("no ClusterQueue on the hub dispatches with MultiKueue: apply examples/multikueue-hub.yaml first")
+	case asked == "" && len(inUse) == 1:
+		asked = inUse[0]
+	case asked == "" && listing >= 0:
+		asked = inUse[listing]
+	case !slices.Contains(inUse, asked):
+		return "", fmt.Errorf("the hub's queues dispatch to the MultiKueueConfigs %s: name one with --multikueue-config",
+			strings.Join(inUse, ", "))
+	}
+	if len(listed[asked]) >= maxSpokes && !slices.Contains(listed[asked], spoke) {
+		return "", fmt.Errorf("the MultiKueueConfig %q has %d spokes, and Kueue allows no more", asked, maxSpokes)
+	}
+	return asked, nil
+}
+
+func (j *joiner) wantAccess(ctx context.Context) error {
+	roles := []*rbacv1.ClusterRole{spokeRole()}
+	if j.Provision {
+		roles = append(roles, provisionRole())
+	}
+	if j.Reports {
+		roles = append(roles, reportRole())
+	}
+	return j.want(ctx, j.account.access(roles...)...)
+}
+
+func (j *joiner) wantQueues(ctx context.Context) error {
+	if err := j.want(ctx, queuesLike(j.queues)...); err != nil {
+		return err
+	}
+	list, err := j.hub.Kueue.KueueV1beta2().LocalQueues("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return j.hub.failed("listing", localQueues.Resource, err)
+	}
+	tenants := map[string][]kueue.LocalQueue{}
+	for _, local := range list.Items {
+		if slices.ContainsFunc(j.queues, func(q kueue.ClusterQueue) bool { return q.Name == string(local.Spec.ClusterQueue) }) {
+			tenants[local.Namespace] = append(tenants[local.Namespace], local)
+		}
+	}
+	settings, err := j.in.Settings(ctx)
+	if err != nil {
+		return j.hub.failed("reading", syncer.SettingsConfigMap, err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(tenants)) {
+		switch why, err := j.whyNotTenant(ctx, name, plan.Snapshot{Settings: settings}); {
+		case err != nil:
+			return j.hub.failed("reading", "the policy of namespace "+name, err)
+		case why != "":
+			j.notes = append(j.notes, fmt.Sprintf("Namespace %s gets no queue from join: %s.", name, why))
+		default:
+			if err := j.want(ctx, tenantLike(name, tenants[name])...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// whyNotTenant says why join must not make one of the hub's namespaces on the spoke, if it must not.
+func (j *joiner) whyNotTenant(ctx context.Context, name string, snapshot plan.Snapshot) (string, error) {
+	// Whoever can run a pod beside the account has its rights.
+	if name == j.account.namespace ||
+		name != metav1.NamespaceDefault && provision.Reserved(name, j.in.KueueNamespace, j.in.SystemNamespace) {
+		return "it belongs to the cluster itself", nil
+	}
+	namespace, err := j.hub.Kube.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	snapshot.Namespace = plan.NamespaceOf(namespace)
+	if snapshot.Repositories, err = j.in.ListRepositories(ctx, name); err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	_, barred := snapshot.PolicyFor("").BarsCluster(j.Name)
+	// Provisioning gives its guards only to a namespace of its own making.
+	provisioned := name != metav1.NamespaceDefault && provision.DesiredOf(snapshot, j.Name).Wanted()
+	switch {
+	case barred:
+		return syncer.AnnotationClusters + " leaves this spoke out", nil
+	case provisioned && j.Provision:
+		return "the controller provisions it", nil
+	case provisioned:
+		return "it asks to be provisioned, which needs --provision", nil
+	}
+	return "", nil
+}
+
+func (j *joiner) want(ctx context.Context, objects ...informer.Object) error {
+	for _, o := range objects {
+		state, err := j.stateOf(ctx, o)
+		if err != nil {
+			return err
+		}
+		j.wanted = append(j.wanted, wanted{o, state})
+	}
+	return nil
+}
+
+func (j *joiner) stateOf(ctx context.Context, o informer.Object) (state, error) {
+	i, id := itemOf(o), o.GetLabels()[syncer.LabelJoined]
+	switch found, err := j.spoke.get(ctx, i); {
+	case found == nil:
+		return absent, err
+	case found.DeletionTimestamp != nil:
+		return foreign, fmt.Errorf("the spoke's %s is being deleted: run this again once it has gone", i)
+	case found.Labels[syncer.LabelJoined] == id:
+		return made, nil
+	case id != sharedID:
+		return foreign, fmt.Errorf("the spoke's %s was not made by join, so it is left alone: choose another name", i)
+	}
+	if role, isRole := o.(*rbacv1.ClusterRole); isRole {
+		theirs, err := j.spoke.Kube.RbacV1().ClusterRoles().Get(ctx, role.Name, metav1.GetOptions{})
+		if err != nil {
+			return foreign, j.spoke.failed("reading", i.String(), err)
+		}
+		if enough, lacks := validation.Covers(theirs.Rules, role.Rules); !enough {
+			return foreign, fmt.Errorf("the spoke's %s was not made by join, and lacks rights such as %s on %s: run "+
+				"`kubectl apply -k config/spoke` there", i, lacks[0].Verbs[0], lacks[0].Resources[0])
+		}
+	}
+	return foreign, nil
+}

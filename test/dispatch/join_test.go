@@ -1,0 +1,248 @@
+package dispatch_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
+	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/client/clientset/versioned"
+	"github.com/tekton-syncer/tekton-syncer/test/fixture"
+	"github.com/tekton-syncer/tekton-syncer/test/rig"
+	"github.com/tekton-syncer/tekton-syncer/test/rig/proxy"
+)
+
+// The stages share one further cluster, and each begins where the last has ended.
+func TestASpokeJoinsAndLeaves(t *testing.T) {
+	t.Parallel()
+	n := newNewcomer(t)
+	bare := n.inventory()
+	spokeManifests, hubManifests := n.dryRun()
+	n.Now(n.has(bare), n.unknownToHub)
+
+	stop := n.keepRunsGoing()
+	n.joinInOrder()
+	joined := n.madeByJoin()
+	n.refusesMistakes()
+	long := n.startHeldRun("long")
+	n.rotate()
+	n.endsWell(n.startHeldRun("rotated"))
+	n.leaveAfter(long)
+	stop()
+	n.Eventually(n.has(bare), n.unknownToHub)
+
+	installer{n.Tenant, n.spoke}.kubectl(spokeManifests, "apply", "-f", "-")
+	installer{n.Tenant, n.Hub}.kubectl(hubManifests, "apply", "-f", "-")
+	if said := n.succeeds(n.join("--token-lifetime=0")...); strings.Count(said, " created") != 1 {
+		t.Errorf("after the dry run's manifests, more than the token's Secret was left to create:\n%s", said)
+	}
+	n.isJoinedAs(joined)
+	n.survivesAWrongServer()
+	n.leavesWhatIsInUse()
+
+	// This time it is the hub's first spoke, and has a flavor of its own.
+	configs := n.Hub.Kueue.KueueV1beta2().MultiKueueConfigs()
+	n.Must(configs.Delete(t.Context(), joinable, metav1.DeleteOptions{}))
+	n.Apply(n.spoke, `{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: default-flavor}}`)
+	delete(joined, "resourceflavors /default-flavor")
+	n.killedAtEachStep(n.join()...)
+	n.isJoinedAs(joined)
+	n.stopsAtTheSpokesOwn()
+	n.succeeds("leave", n.spoke.Name, "--hub-only")
+	if _, err := configs.Get(t.Context(), joinable, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("the MultiKueueConfig that join made is left: %v", err)
+	}
+	n.Apply(n.Hub, joinableOnHub)
+	n.Eventually(n.unknownToHub)
+}
+
+func (n newcomer) dryRun() (spoke, hub string) {
+	n.fails([]string{"join", n.spoke.Name, "--spoke-context", n.spoke.Name}, "--multikueue-config", joinable)
+	n.fails(n.join("--spoke-namespace=absent"), `no namespace "absent"`)
+	if said := n.succeeds(n.join("--dry-run")...); !rig.HasAll(said, "ClusterQueue joinable would be created", "Nothing was changed") {
+		n.Errorf("the dry run says:\n%s", said)
+	}
+	spoke, hub = n.succeeds(n.join("--dry-run", "-o", "yaml", "--only=spoke")...), n.succeeds(n.join("--dry-run", "-oyaml", "--only=hub")...)
+	if strings.Contains(spoke+hub, "kind: Secret") || !strings.Contains(hub, "Left to do") {
+		n.Errorf("the dry run prints:\n%s\n%s", spoke, hub)
+	}
+	return spoke, hub
+}
+
+// joinInOrder goes by the revisions of the etcd that the clusters share.
+func (n newcomer) joinInOrder() {
+	configs := record[*kueue.MultiKueueConfig](n.tenant, n.Hub.Kueue.KueueV1beta2().MultiKueueConfigs())
+	spokes := record[*v1alpha1.Spoke](n.tenant, versioned.NewForConfigOrDie(n.Hub.Config).SyncerV1alpha1().Spokes())
+	queues := record[*kueue.ClusterQueue](n.tenant, n.spoke.Kueue.KueueV1beta2().ClusterQueues())
+	n.Log(n.succeeds(n.join()...))
+	order := []int{
+		firstRevision(n.tenant, spokes, func(s *v1alpha1.Spoke) bool {
+			return s.Name == n.spoke.Name && meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionAvailable)
+		}),
+		firstRevision(n.tenant, queues, func(q *kueue.ClusterQueue) bool { return q.Spec.AdmissionChecksStrategy != nil }),
+		firstRevision(n.tenant, configs, func(c *kueue.MultiKueueConfig) bool { return slices.Contains(c.Spec.Clusters, n.spoke.Name) }),
+	}
+	if !slices.IsSorted(order) {
+		n.Errorf("the spoke was available, held and offered at the revisions %v", order)
+	}
+	if config := n.stored(); config.Host != n.spoke.Link.URL || config.BearerToken == n.spoke.Config.BearerToken {
+		n.Errorf("the hub has the server %s, or the caller's token", config.Host)
+	}
+	if said := n.succeeds(n.join()...); strings.Contains(said, "hub: ") || strings.Contains(said, "spoke: ") {
+		n.Errorf("a second join writes:\n%s", said)
+	}
+}
+
+func firstRevision[T metav1.Object](n tenant, h *history[T], test func(T) bool) (revision int) {
+	n.Helper()
+	n.Eventually(func(context.Context) (err error) {
+		versions := h.versions()
+		i := slices.IndexFunc(versions, test)
+		if i < 0 {
+			return fmt.Errorf("none of %d versions is as expected", len(versions))
+		}
+		revision, err = strconv.Atoi(versions[i].GetResourceVersion())
+		return err
+	})
+	return revision
+}
+
+func (n newcomer) refusesMistakes() {
+	other := clusters.Spokes[0].Name
+	n.fails([]string{"join", other, "--spoke-context", n.spoke.Name}, "was not made by join")
+	n.fails([]string{"leave", other, "--hub-only"}, "was not made by join")
+	n.fails([]string{"join", "twice", "--spoke-context", n.spoke.Name}, `joined as "third" already`)
+	n.fails([]string{"join", "itself", "--spoke-context", n.Hub.Name}, "the hub itself")
+	n.fails([]string{"leave", n.spoke.Name, "--spoke-context", other}, "another cluster")
+	n.fails([]string{"leave", "absent"}, `no spoke "absent"`)
+}
+
+// startHeldRun starts a run that only the new spoke may have, in a namespace that the controller provisions.
+func (n newcomer) startHeldRun(name string) *rig.Run {
+	n.Eventually(func(ctx context.Context) error {
+		return fixture.ErrOf(n.spoke.Kueue.KueueV1beta2().LocalQueues(n.pinned.Namespace).Get(ctx, joinable, metav1.GetOptions{}))
+	})
+	run := n.pinned.NewRun(name).SetQueue(joinable)
+	run.PipelineRun.Labels[rig.LabelKeepRunning] = "true"
+	n.Must(run.Submit(n.Context()))
+	n.pinned.awaitPod(run, n.spoke, "clone")
+	workload, err := run.WorkloadOn(n.Context(), n.spoke)
+	n.Must(err, fixture.ErrOf(run.SecretOn(n.Context(), n.spoke)))
+	if checks := workload.Status.AdmissionChecks; len(checks) != 1 || checks[0].Name != rig.HoldCheck {
+		n.Errorf("the run was not held: %v", checks)
+	}
+	return run
+}
+
+func (n newcomer) endsWell(run *rig.Run) {
+	n.Must(fixture.ErrOf(run.SecretOn(n.Context(), n.spoke)), n.spoke.FinishPods(n.Context(), run.Namespace, run.Name))
+	n.pinned.awaitEnd(run, tektonv1.PipelineRunReasonSuccessful)
+}
+
+func (n newcomer) rotate() {
+	old := n.stored()
+	n.Log(n.succeeds("join", n.spoke.Name, "--rotate"))
+	if now := n.stored(); now.BearerToken == old.BearerToken || now.Host != old.Host {
+		n.Errorf("the token is the same, or the server has become %s", now.Host)
+	}
+	revoked := kubernetes.NewForConfigOrDie(old).CoreV1().ConfigMaps(metav1.NamespaceDefault)
+	n.Eventually(func(ctx context.Context) error {
+		if _, err := revoked.List(ctx, metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
+			return fmt.Errorf("the old token is not refused: %w", err)
+		}
+		return nil
+	})
+}
+
+func (n newcomer) leaveAfter(long *rig.Run) {
+	n.fails([]string{"leave", n.spoke.Name, "--timeout=1s"}, long.WorkloadName(), "run leave again")
+	offers := record[*kueue.Workload](n.tenant, n.spoke.Kueue.KueueV1beta2().Workloads(n.Namespace))
+	late := n.NewRun("late").SetQueue(joinable)
+	n.Must(late.Submit(n.Context()))
+	n.awaitEnd(late, tektonv1.PipelineRunReasonSuccessful)
+	if slices.Contains(offers.names(), late.WorkloadName()) {
+		n.Error("a spoke that is leaving was offered a run")
+	}
+
+	left := make(chan error, 1)
+	go func() {
+		said, err := n.run(nil, "leave", n.spoke.Name)
+		n.Log(said)
+		left <- err
+	}()
+	n.Consistently(func(context.Context) error {
+		if len(left) > 0 {
+			return fmt.Errorf("leave did not wait for %s", long.Name)
+		}
+		return nil
+	})
+	n.endsWell(long)
+	n.Must(<-left)
+}
+
+func (n newcomer) isJoinedAs(want map[string]string) {
+	n.Helper()
+	if diff := cmp.Diff(want, n.madeByJoin()); diff != "" {
+		n.Errorf("-after one join +now:\n%s", diff)
+	}
+	n.Eventually(n.Hub.KueueReaches(n.spoke.Name, true))
+	tokens, err := n.spoke.Kube.CoreV1().Secrets("").List(n.Context(), metav1.ListOptions{LabelSelector: syncer.LabelJoined})
+	n.Must(err)
+	if listed := n.listed(n.Context()); len(tokens.Items) != 1 || !slices.Contains(listed, n.spoke.Name) {
+		n.Errorf("the spoke has %d tokens, and the hub lists %v", len(tokens.Items), listed)
+	}
+}
+
+func (n newcomer) survivesAWrongServer() {
+	dead, err := proxy.Start(n.spoke.Config, clusters.Certificate)
+	n.Must(err)
+	defer dead.Close()
+	dead.Cut()
+	before := n.stored()
+	args := []string{"join", n.spoke.Name, "--rotate", "--server", dead.URL, "--token-lifetime=1h", "--timeout=1ms"}
+	n.fails(args, "its earlier kubeconfig again", "--server")
+	if now := n.stored(); now.Host != before.Host || now.BearerToken != before.BearerToken {
+		n.Errorf("the hub is left with the server %s", now.Host)
+	}
+	n.Eventually(n.Hub.KueueReaches(n.spoke.Name, true))
+}
+
+// leavesWhatIsInUse puts objects of the spoke's own into what join made, and removes them afterwards.
+func (n newcomer) leavesWhatIsInUse() {
+	n.Apply(n.spoke, `{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: own}, spec: {clusterQueue: joinable}}`)
+	n.killedAtEachStep("leave", n.spoke.Name, "--spoke-context", n.spoke.Name)
+	kept := n.madeByJoin()
+	want := []string{"clusterqueues /joinable", "namespaces /" + n.Namespace, "resourceflavors /default-flavor"}
+	if got := slices.Sorted(maps.Keys(kept)); !slices.Equal(got, want) || strings.Contains(kept[want[0]], rig.HoldCheck) {
+		n.Errorf("leave has kept %v, want %v with no hold", kept, want)
+	}
+	n.Must(n.spoke.Kueue.KueueV1beta2().LocalQueues(n.Namespace).Delete(n.Context(), "own", metav1.DeleteOptions{}))
+	n.succeeds("leave", n.spoke.Name, "--spoke-context", n.spoke.Name)
+	if kept := n.madeByJoin(); len(kept) > 0 {
+		n.Errorf("leave has kept %v, which nothing uses", kept)
+	}
+	n.Eventually(n.unknownToHub)
+}
+
+// stopsAtTheSpokesOwn turns a queue and a role into ones that join did not make, and that do not do.
+func (n newcomer) stopsAtTheSpokesOwn() {
+	i := installer{n.Tenant, n.spoke}
+	const disown = `{"metadata": {"labels": null}, `
+	i.kubectl("", "patch", "clusterqueue", joinable, "--type=merge", "-p", disown+`"spec": {"admissionChecksStrategy": null}}`)
+	n.fails(n.join(), "ClusterQueue joinable was not made by join", "add {name: "+rig.HoldCheck+"}")
+	i.kubectl("", "patch", "clusterrole", rig.SpokeRole, "--type=merge", "-p", disown+`"rules": []}`)
+	n.fails(n.join(), "ClusterRole "+rig.SpokeRole+" was not made by join", "apply -k config/spoke")
+}
