@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,8 @@ func (h *Client) End(ctx context.Context, run *plan.Run, why message.Message, ke
 		_, err = runs.UpdateStatus(ctx, pr, metav1.UpdateOptions{})
 		return err
 	})
-	switch {
+	// RetryOnConflict gives nil for a request that has run out of time.
+	switch err = cmp.Or(err, ctx.Err()); {
 	case err == nil, apierrors.IsNotFound(err):
 		return nil
 	case apierrors.IsForbidden(err):
