@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
@@ -60,18 +61,33 @@ func TestRunsOnALostSpokeEndOrAreTold(t *testing.T) {
 			for _, n := range []tenant{held, cancelled} {
 				n.Eventually(holdsNoQuota(runs[n], hub), holdsNoQuota(runs[n], other), other.Holds(n.Namespace))
 			}
-			unheld.Eventually(toldOfItsLoss(runs[unheld], other), other.Holds(unheld.Namespace))
+			unheld.Eventually(unheld.servedOrTold(runs[unheld], other))
 		})
 	}
 }
 
-// toldOfItsLoss is for a run with no hold. Not every Kueue makes a second twin of it.
-func toldOfItsLoss(run *rig.Run, next *rig.Cluster) rig.Check {
+// servedOrTold is for a run with no hold. Kueue may place it anew, make a twin that it does not place, or do neither.
+func (n tenant) servedOrTold(run *rig.Run, next *rig.Cluster) rig.Check {
 	return func(ctx context.Context) error {
-		if _, err := run.On(ctx, next); apierrors.IsNotFound(err) {
-			return run.Told(syncer.ReasonEvicted, "If its spoke is lost")(ctx)
+		workload, err := run.WorkloadOn(ctx, clusters.Hub)
+		if err != nil {
+			return err
 		}
-		return run.Told(syncer.ReasonSpokeLost, next.Name)(ctx)
+		var outcome rig.Check
+		switch _, err := run.On(ctx, next); {
+		case ptr.Deref(workload.Status.ClusterName, "") == next.Name:
+			outcome = fixture.All(run.Told(syncer.ReasonDelivered, next.Name),
+				next.Holds(n.Namespace, "secrets/notify", "secrets/"+run.Secret.Name))
+		case apierrors.IsNotFound(err):
+			outcome = fixture.All(run.Told(syncer.ReasonEvicted, "If its spoke is lost"), next.Holds(n.Namespace))
+		default:
+			outcome = fixture.All(run.Told(syncer.ReasonSpokeLost, next.Name), next.Holds(n.Namespace))
+		}
+		if err := outcome(ctx); err != nil {
+			return fmt.Errorf("%w; the hub's Workload has %+v", err, workload.Status)
+		}
+		n.Logf("The hub places the run with no hold on %q", ptr.Deref(workload.Status.ClusterName, ""))
+		return nil
 	}
 }
 
