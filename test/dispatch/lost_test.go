@@ -80,6 +80,8 @@ func (n tenant) servedOrTold(run *rig.Run, next *rig.Cluster) rig.Check {
 				next.Holds(n.Namespace, "secrets/notify", "secrets/"+run.Secret.Name))
 		case apierrors.IsNotFound(err):
 			outcome = fixture.All(run.Told(syncer.ReasonEvicted, "If its spoke is lost"), next.Holds(n.Namespace))
+		case len(workload.Status.NominatedClusterNames) == 0 && run.Told(syncer.ReasonEvicted, next.Name)(ctx) == nil:
+			outcome = next.Holds(n.Namespace)
 		default:
 			outcome = fixture.All(run.Told(syncer.ReasonSpokeLost, next.Name), next.Holds(n.Namespace))
 		}

@@ -79,3 +79,9 @@ func (w *Workload) Nominates(spoke string) bool {
 func (w *Workload) LostAndOfferedTo(spoke string) bool {
 	return w != nil && w.Evicted && w.Cluster == "" && slices.Contains(w.Candidates, spoke)
 }
+
+// EvictedToNowhere reports whether it is evicted, and the hub names no spoke for it. That follows
+// any eviction. Kueue 0.16 also leaves it so after it has offered a lost run to another spoke.
+func (w *Workload) EvictedToNowhere() bool {
+	return w != nil && w.Evicted && w.Cluster == "" && len(w.Candidates) == 0
+}

@@ -96,7 +96,7 @@ func (in input) answer() answer {
 		return release("This is not a PipelineRun that MultiKueue dispatched.")
 	case in.Stage == runstatus.HubUnknown, w == nil && !in.ourOrigin:
 		return answer{}
-	case in.Run != nil && w.LostAndOfferedTo(in.Spoke) && in.OnSpoke.Twin == nil:
+	case in.Run != nil && in.OnSpoke.Twin == nil && (w.LostAndOfferedTo(in.Spoke) || w.EvictedToNowhere()):
 		return in.lost()
 	case in.Run == nil || !in.Placed && !w.Nominates(in.Spoke):
 		return in.unwanted()

@@ -103,6 +103,7 @@ func TestEveryStateHasAnAnswerAndADeadline(t *testing.T) {
 		"no longer a candidate":              {edits{standby, func(in *input) { in.Workload.Candidates = []string{"west"} }}, "20s", "Rejected"},
 		"evicted before it started":          {edits{standby, func(in *input) { in.Workload.Live = false }}, "20s", "Rejected"},
 		"its spoke is lost":                  {edits{lost}, "10s", "end:SpokeLost warn"},
+		"lost, with no candidates named":     {edits{lost, func(in *input) { in.Workload.Candidates = nil }}, "10s", "end:SpokeLost warn"},
 		"lost, and cancelled":                {edits{lost, cancelled}, "end:Cancelled", ""},
 		"evicted, with its twin here":        {edits{lost, twin}, "", ""},
 		"the run has ended":                  {edits{noRun}, "20s", "Rejected"},

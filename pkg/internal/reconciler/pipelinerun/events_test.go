@@ -39,6 +39,10 @@ func TestWhatARunIsToldInEachState(t *testing.T) {
 		}
 	}
 	offered := func(s *status) { s.Stage, s.Placed, s.Workload.Candidates = runstatus.Standby, false, []string{"east"} }
+	evicted := func(s *status) {
+		has(delivery.Pending, plan.Deliver, syncer.ReasonDelivering)(s)
+		s.Stage, s.Placed, s.Workload, s.OnSpoke.Twin = runstatus.Standby, false, &hub.Workload{Evicted: true}, &spoke.Twin{}
+	}
 	for name, c := range map[string]struct {
 		edit func(*status)
 		want string
@@ -60,6 +64,8 @@ func TestWhatARunIsToldInEachState(t *testing.T) {
 			offered(s)
 			s.Workload.Live, s.Workload.Evicted, s.OnSpoke.Twin = false, true, &spoke.Twin{}
 		}, "SpokeLost!"},
+		"evicted, with a twin that has nothing": {evicted, "Evicted!"},
+		"evicted, with a twin that was served":  {func(s *status) { evicted(s); s.OwnsCopies = true }, ""},
 	} {
 		s := &status{
 			Spoke: "east", Stage: runstatus.Active, Placed: true, Run: &plan.Run{}, Workload: &hub.Workload{Live: true},

@@ -52,7 +52,7 @@ func (r *Reconciler) observe(key types.NamespacedName) *runstatus.RunStatus {
 	onSpoke := r.spoke.Observe(key, ptr.Deref(w, hub.Workload{}).Run)
 	return &runstatus.RunStatus{
 		Key: key, Spoke: r.spoke.Name, Now: time.Now(), Workload: w, Run: r.hub.RunOf(w), Placed: w.PlacedOn(r.spoke.Name),
-		OnSpoke: onSpoke, Hold: r.spoke.HoldOn(onSpoke.Workload),
+		OnSpoke: onSpoke, Hold: r.spoke.HoldOn(onSpoke.Workload), OwnsCopies: r.ownsCopies(key),
 	}
 }
 

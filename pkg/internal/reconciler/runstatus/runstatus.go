@@ -3,6 +3,7 @@ package runstatus
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
@@ -47,6 +48,8 @@ type RunStatus struct {
 	Placed  bool
 	OnSpoke spoke.Run
 	Hold    spoke.Hold
+	// OwnsCopies is true if the twin is an owner of some copy.
+	OwnsCopies bool
 
 	Stage Stage
 	// Cause says why a cluster is unknown. It is zero while the hub's caches are merely filling.
@@ -71,6 +74,10 @@ func (s *RunStatus) State() *delivery.Answer {
 		return &delivery.Answer{Signal: delivery.Stop, Message: message.New(syncer.ReasonSpokeLost,
 			"Kueue has lost the spoke that was running it, and has made a stopped twin on spoke %q. "+
 				"The hub has not placed it there, so its finally tasks get no copies.", s.Spoke).WithFix("Start the run again.")}
+	case s.Stage == Standby && s.OnSpoke.Running() && s.Workload.EvictedToNowhere() && s.neverServed():
+		return &delivery.Answer{Signal: delivery.Stop, Message: message.New(syncer.ReasonEvicted,
+			"Kueue has evicted the run, and the hub does not place it on spoke %q. "+
+				"Its twin there has no copies, so its finally tasks get none.", s.Spoke).WithFix("Start the run again.")}
 	case !s.LeaseFailure.IsZero() && s.Hold.Waiting:
 		return &delivery.Answer{Message: s.LeaseFailure}
 	case !s.Cause.IsZero() && (s.Placed || s.Hold.Waiting || s.OutOfReach()):
@@ -78,6 +85,11 @@ func (s *RunStatus) State() *delivery.Answer {
 	default:
 		return nil
 	}
+}
+
+func (s *RunStatus) neverServed() bool {
+	lacks := func(o delivery.Outcome) bool { return o.State == delivery.Pending }
+	return !s.OwnsCopies && slices.ContainsFunc(s.Report.Outcomes, lacks)
 }
 
 // TwinMissing is for a run that should have a twin by now.
