@@ -1,6 +1,6 @@
 // Package compat_test holds the code to what commit 158ff1d released: the objects that it
 // stored, the roles that it shipped and the Go names that it exported. The files in testdata
-// record that commit, so a failure here is mended in the product and not in them.
+// record that commit, so a failure here is fixed in the product and not in them.
 package compat_test
 
 import (

@@ -51,7 +51,7 @@ func (w *world) expectBackoff(s *spoke, retries proxy.Match) {
 }
 
 // refusing makes a spoke refuse to create Secrets, and returns what mends it.
-type refusing func(*world, *spoke) (mend func())
+type refusing func(*world, *spoke) (undo func())
 
 func answering(status metav1.Status) refusing {
 	return func(_ *world, s *spoke) func() { return s.Answer(secretWrites, echoing(status)) }
@@ -75,7 +75,7 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 		t.Run(string(reason), func(t *testing.T) {
 			w := newWorld(t)
 			s := w.addSpoke()
-			mend := test.refuse(w, s)
+			undo := test.refuse(w, s)
 			r := w.start()
 			run := w.sendGated(s)
 			w.Eventually(run.Told(reason, run.Secret.Name, s.name, test.says), s.available)
@@ -92,7 +92,7 @@ func TestRefusedWriteHasItsReasonBacksOffAndRecovers(t *testing.T) {
 				t.Errorf("the retries made %d events, want 1: %q", count, events)
 			}
 
-			mend()
+			undo()
 			w.within(catchUp, time.Now(), "recovering", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue))
 			w.Eventually(run.Told(syncer.ReasonDelivered))
 		})
@@ -190,7 +190,7 @@ webhooks:
 
 func TestRefusedListHasItsReasonBacksOffAndRecovers(t *testing.T) {
 	t.Parallel()
-	for reason, refuse := range map[syncer.Reason]func(*spoke) (mend func()){
+	for reason, refuse := range map[syncer.Reason]func(*spoke) (undo func()){
 		syncer.ReasonSpokeThrottled: func(s *spoke) func() { return s.Answer(proxy.All, echoing(throttled)) },
 		// Other worlds need the CRDs, so the API server is asked for a version that it really lacks.
 		syncer.ReasonCRDMissing: func(s *spoke) func() {
@@ -202,14 +202,14 @@ func TestRefusedListHasItsReasonBacksOffAndRecovers(t *testing.T) {
 		t.Run(string(reason), func(t *testing.T) {
 			w := newWorld(t)
 			s := w.addSpoke()
-			mend := refuse(s)
+			undo := refuse(s)
 			w.start()
 			run := w.sendGated(s)
 			w.Eventually(run.Told(reason, s.name), s.degraded(reason))
 			w.expectBackoff(s, proxy.Verb("list").And(proxy.Resource("pipelineruns")))
 			w.Must(s.isNotSent(proxy.Writes)(w.Context()))
 
-			mend()
+			undo()
 			w.within(catchUp, time.Now(), "recovering", w.delivered(s, run), preStepIs(s, run, corev1.ConditionTrue), s.available)
 		})
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/test/rig"
 )
 
-// offer creates a run and has it wait at the hold of each nominee. Its git-auth Secret is left to the caller.
+// offer creates a run and has it wait at the hold of each candidate. Its git-auth Secret is left to the caller.
 func (n tenant) offer(run *rig.Run, nominees ...*rig.Cluster) *rig.Run {
 	n.Helper()
 	n.Must(run.SetQueue(rig.HeldQueue).Create(n.Context()), run.Enqueue(n.Context()))

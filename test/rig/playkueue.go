@@ -59,7 +59,7 @@ func (r *Run) Nominate(ctx context.Context, spokes ...string) error {
 	return r.UpdateWorkloadStatus(ctx, r.Hub, func(status *kueue.WorkloadStatus) { status.NominatedClusterNames = spokes })
 }
 
-// Reserve creates the Workload on a nominee and gives it quota there. With no checks it is
+// Reserve creates the Workload on a candidate and gives it quota there. With no checks it is
 // admitted at once. With some, such as HoldCheck, they are pending and it is not.
 func (r *Run) Reserve(ctx context.Context, spoke *Cluster, checks ...string) error {
 	workload := r.newWorkload()
@@ -138,7 +138,7 @@ func (r *Run) Evict(ctx context.Context) error {
 	})
 }
 
-// Recall deletes the twin and the Workload from a spoke, as Kueue does to a nominee that lost
+// Recall deletes the twin and the Workload from a spoke, as Kueue does to a candidate that lost
 // and when the run ends or moves.
 func (r *Run) Recall(ctx context.Context, spoke *Cluster) error {
 	return errors.Join(

@@ -33,7 +33,7 @@ type tenant struct {
 	namespace string
 }
 
-// CheckNamespace checks what a tenant can see and mend. It reads nothing outside the namespace, and no Secret.
+// CheckNamespace checks what a tenant can see and fix. It reads nothing outside the namespace, and no Secret.
 func CheckNamespace(ctx context.Context, in *installation.Installation, namespace string, now time.Time) ([]Finding, error) {
 	t := tenant{&doctor{Installation: in, Options: Options{Now: now}, dispatching: sets.New[string]()}, namespace}
 	t.policies = map[string]policy.Policy{}
@@ -108,7 +108,7 @@ func (t tenant) ownRepositories(ctx context.Context, c *check) string {
 }
 
 // reports gives one finding for each reason for which runs were not served, with the words of the latest.
-// A run that has ended is only a warning, since its cause may have been mended.
+// A run that has ended is only a warning, since its cause may have been fixed.
 func (t tenant) reports(ctx context.Context, c *check) string {
 	type kind struct {
 		reason string
