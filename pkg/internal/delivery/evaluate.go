@@ -125,7 +125,8 @@ func Evaluate(item plan.Item, owners []metav1.OwnerReference, observed Observed)
 	case observed.takenOver():
 		return e.notOurs()
 	case observed.Found.HubName() != "":
-		return e.conflict("it is a copy from hub "+message.Quote(observed.Found.HubName()), "Give each hub its own names or namespaces.")
+		return e.conflict("it is a copy from hub "+message.Quote(observed.Found.HubName()),
+			"Give each hub its own names or namespaces.")
 	case ownedByAnotherRun(observed.Found, owners):
 		return e.conflict("it belongs to another run", "Delivery follows when that run has gone.")
 	default:
@@ -155,7 +156,8 @@ func (e evaluation) conflict(why, fix string) Outcome {
 	if e.item.Verdict != plan.Deliver {
 		return e.lacking()
 	}
-	return e.is(Conflict, message.New(syncer.ReasonConflict, "%s is already on spoke %q, and %s.", e.item.ID, e.Spoke, why).WithFix("%s", fix))
+	taken := message.New(syncer.ReasonConflict, "%s is already on spoke %q, and %s.", e.item.ID, e.Spoke, why)
+	return e.is(Conflict, taken.WithFix("%s", fix))
 }
 
 func (e evaluation) ourCopy() Outcome {
@@ -169,7 +171,8 @@ func (e evaluation) ourCopy() Outcome {
 	outcome := e.lacking()
 	if e.Found.Provisioned() && slices.Contains(refusedToOneRun, e.item.Message.Reason) {
 		outcome.Message.Text += fmt.Sprintf(
-			" That does not protect it: a provisioned copy is in this namespace on spoke %q, where any run can mount it.", e.Spoke)
+			" That does not protect it: a provisioned copy is in this namespace on spoke %q, where any run can mount it.",
+			e.Spoke)
 	}
 	return outcome
 }

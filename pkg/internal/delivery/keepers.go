@@ -85,7 +85,8 @@ func (k *Keepers) Next() []Write {
 		})
 	}
 	present := len(runs)
-	for _, run := range slices.SortedFunc(maps.Keys(k.runs), func(a, b *Claimant) int { return cmp.Compare(a.Serial, b.Serial) }) {
+	oldestFirst := func(a, b *Claimant) int { return cmp.Compare(a.Serial, b.Serial) }
+	for _, run := range slices.SortedFunc(maps.Keys(k.runs), oldestFirst) {
 		if twin := run.Owners[0]; !inFurther[twin.UID] && !HasOwner(runs[:present], twin.UID) {
 			runs = append(runs, twin)
 		}

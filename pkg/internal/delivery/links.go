@@ -35,7 +35,8 @@ func hasLinks(account *object.Object, wanted []object.Link) bool {
 
 // relink adds the wanted links that an account lacks, and removes those of this
 // hub's that are not to be kept. A link that was there before is never recorded as ours.
-func relink(edit *object.Object, hub string, wanted []object.Link, keep func(object.Link) bool) (added []object.Link, changed bool) {
+func relink(edit *object.Object, hub string, wanted []object.Link,
+	keep func(object.Link) bool) (added []object.Link, changed bool) {
 	record := recordOf(edit)
 	var ours []object.Link
 	for _, link := range record[hub] {
@@ -43,7 +44,8 @@ func relink(edit *object.Object, hub string, wanted []object.Link, keep func(obj
 		case keep(link):
 			ours = append(ours, link)
 		case link.Pull:
-			edit.PullSecrets = slices.DeleteFunc(edit.PullSecrets, func(ref corev1.LocalObjectReference) bool { return ref.Name == link.Name })
+			edit.PullSecrets = slices.DeleteFunc(edit.PullSecrets,
+				func(ref corev1.LocalObjectReference) bool { return ref.Name == link.Name })
 		default:
 			edit.Secrets = slices.DeleteFunc(edit.Secrets, func(ref corev1.ObjectReference) bool { return ref.Name == link.Name })
 		}

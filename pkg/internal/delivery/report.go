@@ -32,6 +32,11 @@ type Answer struct {
 	message.Message
 }
 
+// Transient reports whether a wait for that reason usually passes by itself.
+func Transient(reason syncer.Reason) bool {
+	return reason == syncer.ReasonDelivering || reason == syncer.ReasonTwinMissing || reason == syncer.ReasonSpokeSyncing
+}
+
 // Delivery says whether all that blocks is on the spoke.
 func (r Report) Delivery() Answer { return r.answer(func(o Outcome) bool { return o.Blocks }) }
 
@@ -39,7 +44,8 @@ func (r Report) Delivery() Answer { return r.answer(func(o Outcome) bool { retur
 func (r Report) PreStep() Answer {
 	answer := r.Delivery()
 	if answer.Signal == Go && r.Plan.Unresolved {
-		return Answer{Wait, message.New(syncer.ReasonPipelineUnresolved, "The run's pipeline has not been resolved yet, so it may name more.")}
+		return Answer{Wait, message.New(syncer.ReasonPipelineUnresolved,
+			"The run's pipeline has not been resolved yet, so it may name more.")}
 	}
 	return answer
 }

@@ -98,7 +98,8 @@ func (r *Recorder) write(ctx context.Context, e pending) queue.Result {
 	switch {
 	case err == nil, apierrors.IsAlreadyExists(err), ctx.Err() != nil:
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err), apierrors.IsInvalid(err), time.Since(e.at) > eventLife:
-		logging.FromContext(ctx).Warnw("Cannot record an event", "namespace", namespace, "name", e.About.Name, "reason", e.Reason, "error", err)
+		logging.FromContext(ctx).Warnw("Cannot record an event", "namespace", namespace, "name", e.About.Name, "reason",
+			e.Reason, "error", err)
 	default:
 		return queue.Result{Backoff: true}
 	}

@@ -122,7 +122,8 @@ func (t *Tracker) end(current []Event, complete bool, now time.Time) (resolved [
 			continue
 		}
 		alike := func(other Event) bool { return other.Reason == event.Reason && other.About == event.About }
-		over := Event{About: event.About, Message: message.New(syncer.ReasonResolved, "The warning %s no longer holds.", event.Reason)}
+		over := Event{About: event.About,
+			Message: message.New(syncer.ReasonResolved, "The warning %s no longer holds.", event.Reason)}
 		told := slices.ContainsFunc(resolved, func(o Occurrence) bool { return o.Event == over })
 		wasFault := complete && event.Fault && !r.recorded.IsZero()
 		if wasFault && !told && !slices.ContainsFunc(current, alike) && t.wait(over, &record{since: now}, now) <= 0 {

@@ -45,7 +45,8 @@ func dockerPasswords(value []byte, yield func(string) bool) {
 	}
 	for _, login := range config.Auths {
 		_, password, _ := strings.Cut(string(login.Auth), ":")
-		for _, candidate := range []string{strings.TrimSpace(password), login.Password, login.IdentityToken, login.RegistryToken} {
+		candidates := []string{strings.TrimSpace(password), login.Password, login.IdentityToken, login.RegistryToken}
+		for _, candidate := range candidates {
 			if !yield(candidate) {
 				return
 			}

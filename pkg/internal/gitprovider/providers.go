@@ -37,7 +37,8 @@ type Providers struct {
 // New makes a Providers. It makes no request until it is asked to.
 func New(read Reader, transport http.RoundTripper) *Providers {
 	return &Providers{
-		read: read, transport: transport, installations: cache.NewExpiring(), listings: cache.NewExpiring(), gates: map[gateKey]*gate{},
+		read: read, transport: transport, installations: cache.NewExpiring(), listings: cache.NewExpiring(),
+		gates: map[gateKey]*gate{},
 	}
 }
 

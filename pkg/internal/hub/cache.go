@@ -137,9 +137,11 @@ func (h *Cache) watchPolicy(ctx context.Context) {
 		}),
 	})
 	h.Namespaces = Watch(ctx, &h.informers, "namespaces", informer.Options[*metav1.PartialObjectMetadata, policy.Layer]{
-		Source:  informer.From(h.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
-		Trim:    func(ns *metav1.PartialObjectMetadata) *policy.Layer { return new(plan.NamespaceOf(ns)) },
-		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *policy.Layer) { h.notify(Change{Namespace: key.Name}) }),
+		Source: informer.From(h.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))),
+		Trim:   func(ns *metav1.PartialObjectMetadata) *policy.Layer { return new(plan.NamespaceOf(ns)) },
+		Changed: informer.OnDifference(func(key types.NamespacedName, _, _ *policy.Layer) {
+			h.notify(Change{Namespace: key.Name})
+		}),
 	})
 	// Knative's watcher shows a default before the real ConfigMap, which would leave
 	// the fleet's narrowing lists out for a moment after each start.

@@ -28,7 +28,8 @@ type watched struct {
 }
 
 // Watch adds an informer to a group.
-func Watch[O informer.Object, T any](ctx context.Context, group *Informers, resource string, options informer.Options[O, T]) *informer.Informer[O, T] {
+func Watch[O informer.Object, T any](ctx context.Context, group *Informers, resource string,
+	options informer.Options[O, T]) *informer.Informer[O, T] {
 	var m *informer.Informer[O, T]
 	options.StateChanged = func() {
 		switch err := m.Err(); {

@@ -33,7 +33,8 @@ func ProfileOf(cp *inventory.ClusterProfile) *Profile {
 	for _, provider := range slices.Concat(p.Access.AccessProviders, p.Access.CredentialProviders) { //nolint:staticcheck // Likewise.
 		for _, extension := range provider.Cluster.Extensions {
 			var secret types.NamespacedName
-			if extension.Name == pluginExtension && json.Unmarshal(extension.Extension.Raw, &secret) == nil && secret.Namespace != "" {
+			if extension.Name == pluginExtension && json.Unmarshal(extension.Extension.Raw, &secret) == nil &&
+				secret.Namespace != "" {
 				p.Secrets = append(p.Secrets, secret)
 			}
 		}

@@ -52,7 +52,8 @@ func (h *Cache) SelectionLease(w *Workload) *SelectionLease {
 
 // Select replaces the selection that was seen, and fails if another got there first.
 // An empty spoke gives the selection up.
-func (h *Cache) Select(ctx context.Context, w *Workload, seen *SelectionLease, spoke string, now time.Time) (*SelectionLease, error) {
+func (h *Cache) Select(ctx context.Context, w *Workload, seen *SelectionLease, spoke string,
+	now time.Time) (*SelectionLease, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	lease := &coordinationv1.Lease{

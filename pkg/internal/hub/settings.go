@@ -39,7 +39,8 @@ func (t *settingsStore) apply(config *corev1.ConfigMap) {
 	} else {
 		t.good = t.good.AfterBadEdit(config)
 	}
-	t.problem = message.New(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read, so %s. %v", syncer.SettingsConfigMap, effect, err)
+	t.problem = message.New(syncer.ReasonSettingsInvalid, "ConfigMap %q cannot be read, so %s. %v",
+		syncer.SettingsConfigMap, effect, err)
 	t.logger.Error(t.problem)
 }
 

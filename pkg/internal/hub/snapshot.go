@@ -28,7 +28,8 @@ func (h *Cache) Snapshot(namespace string) (plan.Snapshot, error) {
 	if layer == nil {
 		return plan.Snapshot{}, informer.ErrSyncing
 	}
-	snapshot := plan.Snapshot{Settings: h.Settings(), Namespace: *layer, Sources: catalog{h, namespace}, Repositories: h.Repositories.List(namespace)}
+	snapshot := plan.Snapshot{Settings: h.Settings(), Namespace: *layer, Sources: catalog{h, namespace},
+		Repositories: h.Repositories.List(namespace)}
 	for _, key := range snapshot.Settings.GlobalRepositories {
 		global := h.Repositories.Get(key.Namespace, key.Name)
 		for i, repo := range snapshot.Repositories {

@@ -24,8 +24,9 @@ func (h *Client) SetSpokeStatus(ctx context.Context, cluster *Cluster, status v1
 	stored, err := spokes.Get(ctx, cluster.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		stored, err = spokes.Create(ctx, &v1alpha1.Spoke{ObjectMeta: metav1.ObjectMeta{
-			Name:            cluster.Name,
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: kueue.GroupVersion.String(), Kind: "MultiKueueCluster", Name: cluster.Name, UID: cluster.UID}},
+			Name: cluster.Name,
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: kueue.GroupVersion.String(), Kind: "MultiKueueCluster",
+				Name: cluster.Name, UID: cluster.UID}},
 		}}, metav1.CreateOptions{})
 	}
 	if err != nil {

@@ -20,7 +20,8 @@ func (h *Cache) Faults() []*informer.Fault {
 }
 
 func (h *Client) repositories(namespace string) informer.Source {
-	return informer.Custom[pacv1alpha1.Repository](h.PaC.PipelinesascodeV1alpha1().RESTClient(), ResourceRepositories, namespace, nil)
+	return informer.Custom[pacv1alpha1.Repository](h.PaC.PipelinesascodeV1alpha1().RESTClient(), ResourceRepositories,
+		namespace, nil)
 }
 
 // salvageRepository keeps the policy, which is in the annotations: to leave it out would widen what runs get.

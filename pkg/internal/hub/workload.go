@@ -7,7 +7,6 @@ import (
 
 	"github.com/tektoncd/pipeline/pkg/apis/pipeline"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -40,10 +39,11 @@ func WorkloadOf(wl *kueue.Workload) *Workload {
 		Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID,
 		Cluster:    ptr.Deref(wl.Status.ClusterName, ""),
 		Candidates: wl.Status.NominatedClusterNames,
-		Live:       wl.DeletionTimestamp == nil && ptr.Deref(wl.Spec.Active, true) && !is(kueue.WorkloadFinished) && !is(kueue.WorkloadEvicted),
+		Live: wl.DeletionTimestamp == nil && ptr.Deref(wl.Spec.Active, true) && !is(kueue.WorkloadFinished) &&
+			!is(kueue.WorkloadEvicted),
 	}
-	if admitted := meta.FindStatusCondition(conditions, kueue.WorkloadAdmitted); admitted != nil && admitted.Status == metav1.ConditionTrue {
-		w.Admitted = admitted.LastTransitionTime.Time
+	if is(kueue.WorkloadAdmitted) {
+		w.Admitted = meta.FindStatusCondition(conditions, kueue.WorkloadAdmitted).LastTransitionTime.Time
 		w.Evicted = is(kueue.WorkloadEvicted) && is(kueue.WorkloadQuotaReserved) && !is(kueue.WorkloadFinished)
 	}
 	for _, owner := range wl.OwnerReferences {

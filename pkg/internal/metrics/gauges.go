@@ -15,8 +15,10 @@ var (
 	runs             = gauge("syncer.spoke.runs", "", "Live runs that the hub has placed on the spoke.")
 	waitingRuns      = gauge("syncer.spoke.waiting_runs", "", "Runs that wait for something that blocks them.")
 	copies           = gauge("syncer.spoke.copies", "", "This hub's copies on the spoke.")
-	kubeconfigExpiry = gauge("syncer.kubeconfig.expiry.timestamp", "s", "When the spoke's kubeconfig stops working, as Unix time.")
-	objectExpiry     = gauge("syncer.object.expiry.timestamp", "s", "When a delivered object's certificate or token stops working, as Unix time.")
+	kubeconfigExpiry = gauge("syncer.kubeconfig.expiry.timestamp", "s",
+		"When the spoke's kubeconfig stops working, as Unix time.")
+	objectExpiry = gauge("syncer.object.expiry.timestamp", "s",
+		"When a delivered object's certificate or token stops working, as Unix time.")
 )
 
 func gauge(name, unit, description string) metric.Int64ObservableGauge {
@@ -48,7 +50,8 @@ func (s Spoke) Observe(ctx context.Context, read func() Reading) {
 		}
 		for key, at := range reading.Expiries {
 			// Prometheus keeps the label "namespace" for the pod that it scrapes.
-			o.ObserveInt64(objectExpiry, at.Unix(), s.with(byKind(key.Kind), attribute.String("object_namespace", key.Namespace), attribute.String("name", key.Name)))
+			o.ObserveInt64(objectExpiry, at.Unix(), s.with(byKind(key.Kind),
+				attribute.String("object_namespace", key.Namespace), attribute.String("name", key.Name)))
 		}
 		return nil
 	}, reachable, runs, waitingRuns, copies, kubeconfigExpiry, objectExpiry))

@@ -112,10 +112,12 @@ var table = []Traits{
 		}),
 	row(Traits{Kind: ServiceAccount, Resource: core("serviceaccounts"), Use: Delivered},
 		func(t *corev1.ServiceAccount) Object {
-			return Object{ObjectMeta: t.ObjectMeta, Secrets: t.Secrets, PullSecrets: t.ImagePullSecrets, Automount: t.AutomountServiceAccountToken}
+			return Object{ObjectMeta: t.ObjectMeta, Secrets: t.Secrets, PullSecrets: t.ImagePullSecrets,
+				Automount: t.AutomountServiceAccountToken}
 		},
 		func(o *Object) *corev1.ServiceAccount {
-			return &corev1.ServiceAccount{ObjectMeta: o.ObjectMeta, Secrets: o.Secrets, ImagePullSecrets: o.PullSecrets, AutomountServiceAccountToken: o.Automount}
+			return &corev1.ServiceAccount{ObjectMeta: o.ObjectMeta, Secrets: o.Secrets, ImagePullSecrets: o.PullSecrets,
+				AutomountServiceAccountToken: o.Automount}
 		}),
 	row(Traits{Kind: Pipeline, Resource: tekton("pipelines"), Use: Delivered, Definition: true},
 		func(t *pipelinev1.Pipeline) Object { return withSpec(t.ObjectMeta, Spec{Pipeline: new(t.Spec)}) },
@@ -174,7 +176,8 @@ var table = []Traits{
 			return withSpec(t.ObjectMeta, Spec{ClusterQueue: string(t.Spec.ClusterQueue)})
 		},
 		func(o *Object) *kueue.LocalQueue {
-			return &kueue.LocalQueue{ObjectMeta: o.ObjectMeta, Spec: kueue.LocalQueueSpec{ClusterQueue: kueue.ClusterQueueReference(o.Spec.ClusterQueue)}}
+			return &kueue.LocalQueue{ObjectMeta: o.ObjectMeta,
+				Spec: kueue.LocalQueueSpec{ClusterQueue: kueue.ClusterQueueReference(o.Spec.ClusterQueue)}}
 		}),
 }
 

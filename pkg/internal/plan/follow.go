@@ -114,13 +114,15 @@ func (p *planner) withholds(id object.ID) (refs.Answer, bool) {
 	case refused:
 		return refs.Answer{Why: fmt.Sprintf("its resolver would use %s, which the run may not have", id)}, true
 	case p.getsToken(id, n):
-		return refs.Answer{Why: fmt.Sprintf("its resolver would use the hub's %s, and the run is to have a minted token", id)}, true
+		why := fmt.Sprintf("its resolver would use the hub's %s, and the run is to have a minted token", id)
+		return refs.Answer{Why: why}, true
 	case n.source == nil:
 		// One that has yet to be made has yet to be judged. Pipelines-as-Code makes git-auth just after the run.
 		why := fmt.Sprintf("its resolver needs %s, which is not on the hub", id)
 		return refs.Answer{Why: why, Pending: n.gitAuth}, true
 	case id.Kind == object.Secret && !p.repositoryFault(n).IsZero():
-		return refs.Answer{Why: fmt.Sprintf("it is not known whether the run may have %s, which its resolver would use", id)}, true
+		why := fmt.Sprintf("it is not known whether the run may have %s, which its resolver would use", id)
+		return refs.Answer{Why: why}, true
 	default:
 		return refs.Answer{}, false
 	}

@@ -209,7 +209,8 @@ func newPlanner(snapshot Snapshot, run *Run, layers policy.Policy, spoke string)
 		}
 	}
 	if len(remedies) > 0 {
-		p.plan.Barred = new(message.New(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing.", spoke).WithFix("%s", toPermit(remedies)))
+		p.plan.Barred = new(message.New(syncer.ReasonClusterNotAllowed, "Spoke %q may receive nothing.", spoke).
+			WithFix("%s", toPermit(remedies)))
 	}
 	if layers.HasGlob() {
 		p.plan.guarded = slices.Concat(snapshot.Kubeconfigs, snapshot.AppKeys)

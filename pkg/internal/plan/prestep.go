@@ -40,7 +40,8 @@ func PreStepRequests(run *pipelinev1beta1.CustomRun) ([]refs.Ref, error) {
 			return nil, message.New(syncer.ReasonInvalidRequest, "The pre-step's param %s cannot be read: %v.", param.Name, err)
 		}
 		for _, name := range names {
-			requests = append(requests, refs.Ref{ID: object.ID{Kind: kind, Name: name}, Where: "the pre-step's param " + param.Name, Optional: run.IsDone()})
+			requests = append(requests, refs.Ref{ID: object.ID{Kind: kind, Name: name},
+				Where: "the pre-step's param " + param.Name, Optional: run.IsDone()})
 		}
 	}
 	return requests, nil

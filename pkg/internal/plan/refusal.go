@@ -35,7 +35,8 @@ func toPermit(remedies []string) string {
 func (p *planner) refusal(id object.ID, n *need) (message.Message, bool) {
 	var found obstacles
 	if n.source != nil && n.source.Denied {
-		found.add("remove "+syncer.AnnotationDeny+" from "+id.String(), syncer.ReasonDenied, "%s is marked to stay on the hub.", id)
+		found.add("remove "+syncer.AnnotationDeny+" from "+id.String(), syncer.ReasonDenied,
+			"%s is marked to stay on the hub.", id)
 	}
 	if id.Kind == object.Secret {
 		if why, fix := p.never(id.Name, n); why != "" {
@@ -79,7 +80,8 @@ func (p *planner) findObstacles(found *obstacles, id object.ID, n *need) {
 	}
 	if n.gitAuth && p.snapshot.Settings.GitAuthRequireMention && !p.run.Spec.MentionsGitAuth && !n.asked() && !n.linked {
 		// Nothing asks for it, so a wide allow-secrets must not undo the setting.
-		found.add("name it in the run's spec", syncer.ReasonNotAllowed, "%s is not needed, and %s is on.", id, settings.KeyGitAuthRequireMention)
+		found.add("name it in the run's spec", syncer.ReasonNotAllowed, "%s is not needed, and %s is on.", id,
+			settings.KeyGitAuthRequireMention)
 		return
 	}
 	tightened := p.tightened(n)

@@ -59,7 +59,8 @@ func (p *planner) remark() {
 	}
 	add("The spoke must have these, since only a held run gets them from the hub", foreign)
 	if len(parts) > 0 {
-		p.plan.Remarks = append(p.plan.Remarks, message.Message{Reason: syncer.ReasonNotInspected, Text: strings.Join(parts, " ")})
+		p.plan.Remarks = append(p.plan.Remarks,
+			message.Message{Reason: syncer.ReasonNotInspected, Text: strings.Join(parts, " ")})
 	}
 }
 
@@ -90,7 +91,8 @@ func (p *planner) tellOfGaps(gaps []refs.Gap) (sentences []string) {
 	}
 	var failures []message.Message
 	for _, cause := range causes {
-		told := message.New(syncer.ReasonNotInspected, "Not inspected, because %s: %s.", cause.Why, message.Enumerate(places[cause]))
+		told := message.New(syncer.ReasonNotInspected, "Not inspected, because %s: %s.", cause.Why,
+			message.Enumerate(places[cause]))
 		if cause.Failed {
 			failures = append(failures, told)
 		} else {

@@ -25,7 +25,8 @@ func (p *Plan) reportOnly() {
 		case Deliver:
 			delivered = append(delivered, item.String())
 			item.Verdict = Skip
-			item.Message = message.New(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID, settings.KeyReportOnly)
+			item.Message = message.New(syncer.ReasonReportOnly, "%s would be delivered, but %s is on.", item.ID,
+				settings.KeyReportOnly)
 		case Missing, Unknown:
 			// Left as Missing, it would keep a copy from before the setting was turned on.
 			item.Verdict = Skip
@@ -41,7 +42,8 @@ func (p *Plan) reportOnly() {
 		effects = append(effects, "these would block the run unless the spoke has its own: "+strings.Join(blocking, ", "))
 	}
 	if len(effects) > 0 {
-		text := fmt.Sprintf("With %s off in %s, %s.", settings.KeyReportOnly, syncer.SettingsConfigMap, strings.Join(effects, "; and "))
+		text := fmt.Sprintf("With %s off in %s, %s.", settings.KeyReportOnly, syncer.SettingsConfigMap,
+			strings.Join(effects, "; and "))
 		p.Remarks = append(p.Remarks, message.Message{Reason: syncer.ReasonReportOnly, Text: text})
 	}
 	p.Waits = nil

@@ -33,7 +33,8 @@ func (p *planner) gatherUnlisted() {
 	}
 	for _, layer := range p.plan.Policy {
 		for _, entry := range layer.Listed(object.ConfigMap) {
-			p.offer(offer{object.ID{Kind: object.ConfigMap, Name: entry}, "listed on " + layer.Holder, func(n *need) { n.listed = true }})
+			p.offer(offer{object.ID{Kind: object.ConfigMap, Name: entry}, "listed on " + layer.Holder,
+				func(n *need) { n.listed = true }})
 		}
 	}
 }

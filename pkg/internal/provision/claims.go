@@ -126,13 +126,15 @@ type Verdict struct {
 func (c Claims) Release(d Desired, basis Basis, now time.Time) Verdict {
 	v := Verdict{Claims: Claims{Requesters: maps.Clone(c.Requesters), Queues: c.Queues, Sources: c.Sources}}
 	withheld := func(format string, args ...any) {
-		v.Messages = append(v.Messages, message.New(syncer.ReasonRemovalWithheld, "Nothing is removed from spoke %q. "+format, append([]any{d.Spoke}, args...)...))
+		v.Messages = append(v.Messages, message.New(syncer.ReasonRemovalWithheld,
+			"Nothing is removed from spoke %q. "+format, append([]any{d.Spoke}, args...)...))
 	}
 	for _, requester := range c.Leaving(d) {
 		claim := c.Requesters[requester]
 		due := claim.Left.Add(d.Snapshot.Settings.ProvisionGrace)
 		// A Repository that is there, and does not ask, needs no further proof.
-		lost := requester.In(d.Snapshot) == nil && (basis.of(requester) == "" || requester != Unknown && basis.of(requester) != claim.Basis)
+		lost := requester.In(d.Snapshot) == nil &&
+			(basis.of(requester) == "" || requester != Unknown && basis.of(requester) != claim.Basis)
 		switch doubt, doubtful := d.doubtAbout(requester); {
 		case doubtful:
 			withheld("%s", doubt.String())
@@ -143,7 +145,8 @@ func (c Claims) Release(d Desired, basis Basis, now time.Time) Verdict {
 				"Restore that, or delete there what has the label %s.", requester.describe(), syncer.LabelProvisioned)
 		case claim.Left.IsZero():
 		case now.Before(due):
-			v.Messages = append(v.Messages, message.New(syncer.ReasonRemovalScheduled, "Spoke %q is no longer needed by %s. What was made there for it alone is removed at %s.",
+			v.Messages = append(v.Messages, message.New(syncer.ReasonRemovalScheduled,
+				"Spoke %q is no longer needed by %s. What was made there for it alone is removed at %s.",
 				d.Spoke, requester.describe(), due.Format(time.RFC3339)))
 			v.Due = earlier(v.Due, due)
 		default:

@@ -36,7 +36,8 @@ func (c Claims) Plan(d Desired, copies []object.ID) *plan.Plan {
 	for _, id := range copies {
 		_, judged := p.Item(id)
 		source := d.Snapshot.Sources.Get(id)
-		barred := slices.ContainsFunc(d.Snapshot.Repositories, func(r *plan.Repository) bool { return bars(r.Layer) && r.Layer.Listed(id.Kind).Matches(id.Name) })
+		barred := slices.ContainsFunc(d.Snapshot.Repositories,
+			func(r *plan.Repository) bool { return bars(r.Layer) && r.Layer.Listed(id.Kind).Matches(id.Name) })
 		if !judged && !barred && (source == nil || !source.Denied) {
 			frozen = append(frozen, plan.Item{ID: id, Where: "provisioned earlier", Verdict: plan.Missing})
 		}
@@ -66,7 +67,8 @@ func (c Claims) ObserveSources(d Desired, copies []object.ID, now time.Time) Cla
 // ExpiredCopies gives the copies whose sources have been gone for the whole grace period. Of the others whose
 // clocks run it gives word, and the time when the first is due. None expires while a requester is leaving:
 // the hub may have lost its sources as it lost that requester.
-func (c Claims) ExpiredCopies(d Desired, copies []object.ID, now time.Time) (expired []object.ID, scheduled []message.Message, due time.Time) {
+func (c Claims) ExpiredCopies(d Desired, copies []object.ID,
+	now time.Time) (expired []object.ID, scheduled []message.Message, due time.Time) {
 	if len(c.Leaving(d)) > 0 {
 		return nil, nil, due
 	}

@@ -73,7 +73,8 @@ type Desired struct {
 
 // DesiredOf reads a namespace's policies.
 func DesiredOf(snapshot plan.Snapshot, spoke string) Desired {
-	d := Desired{Snapshot: snapshot, Spoke: spoke, current: map[Requester]policy.Policy{}, doubts: map[Requester]message.Message{}}
+	d := Desired{Snapshot: snapshot, Spoke: spoke, current: map[Requester]policy.Policy{},
+		doubts: map[Requester]message.Message{}}
 	shared := snapshot.PolicyFor("")
 	d.add(TheNamespace, shared)
 	for _, repo := range snapshot.Repositories {
@@ -145,6 +146,7 @@ func (d Desired) Unserved() Desired {
 // Reserved reports whether a namespace belongs to the cluster itself. Own are ours and Kueue's.
 func Reserved(namespace string, own ...string) bool {
 	// Kueue's namespace on a spoke need not be the one that it has on the hub.
-	return slices.Contains(own, namespace) || slices.Contains([]string{metav1.NamespaceDefault, "openshift", "kueue-system"}, namespace) ||
+	return slices.Contains(own, namespace) ||
+		slices.Contains([]string{metav1.NamespaceDefault, "openshift", "kueue-system"}, namespace) ||
 		strings.HasPrefix(namespace, "kube-") || strings.HasPrefix(namespace, "openshift-")
 }

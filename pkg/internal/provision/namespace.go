@@ -117,7 +117,8 @@ func (s ObservedNamespace) Claims() (claims Claims, recorded bool) {
 		}
 		// They differ if we were stopped between two writes. The reading that keeps things longest holds.
 		for requester, claim := range stored.Requesters {
-			if seen, twice := claims.Requesters[requester]; !twice || claim.Left.IsZero() || !seen.Left.IsZero() && claim.Left.After(seen.Left) {
+			seen, twice := claims.Requesters[requester]
+			if !twice || claim.Left.IsZero() || !seen.Left.IsZero() && claim.Left.After(seen.Left) {
 				claims.Requesters[requester] = claim
 			}
 		}
@@ -217,7 +218,8 @@ func (s ObservedNamespace) Follow(sources []*object.Object, claims Claims) []Ste
 // Surplus gives the resources of those kinds that we made, and that have no source.
 func (s ObservedNamespace) Surplus(sources []*object.Object, kinds ...object.Kind) []*object.Object {
 	return slices.DeleteFunc(s.Made(kinds...), func(f *object.Object) bool {
-		return slices.ContainsFunc(sources, func(source *object.Object) bool { return source.Kind == f.Kind && source.Name == f.Name })
+		return slices.ContainsFunc(sources,
+			func(source *object.Object) bool { return source.Kind == f.Kind && source.Name == f.Name })
 	})
 }
 

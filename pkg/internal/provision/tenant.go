@@ -65,7 +65,8 @@ func (t Tenant) Contents() (resources []*object.Object, notes []message.Message)
 				if t.mayBind(subject) {
 					binding.Spec.Subjects = append(binding.Spec.Subjects, subject)
 				} else {
-					omitted = append(omitted, subject.Kind+" "+message.Quote(strings.TrimPrefix(subject.Namespace+"/"+subject.Name, "/")))
+					omitted = append(omitted,
+						subject.Kind+" "+message.Quote(strings.TrimPrefix(subject.Namespace+"/"+subject.Name, "/")))
 				}
 			}
 			if len(omitted) > 0 {

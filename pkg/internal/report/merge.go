@@ -13,6 +13,7 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/install"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 )
@@ -50,8 +51,7 @@ func Merge(stored, seen Status, current bool) Status {
 
 // Passing is true of a wait that usually ends by itself.
 func Passing(delivered metav1.Condition) bool {
-	passing := []syncer.Reason{syncer.ReasonDelivering, syncer.ReasonTwinMissing, syncer.ReasonSpokeSyncing}
-	return slices.Contains(passing, syncer.Reason(delivered.Reason))
+	return delivery.Transient(syncer.Reason(delivered.Reason))
 }
 
 // Unserved is true of a Delivered condition that tells of a refusal, or of a wait that needs attention.

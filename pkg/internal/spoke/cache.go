@@ -66,10 +66,12 @@ func NewCache(client *Client, hubName string) *Cache {
 	s.Twins = informer.New(informer.Options[*pipelinev1.PipelineRun, Twin]{
 		Source: informer.Custom[pipelinev1.PipelineRun](client.tekton.RESTClient(), "pipelineruns", "", document.PruneRun).
 			Labelled(kueue.MultiKueueOriginLabel),
-		Trim:         TwinOf,
-		Salvage:      salvageTwin,
-		Index:        func(t *Twin) []string { return []string{t.Workload} },
-		Changed:      onBothVersions(func(t *Twin) { notify(Change{Namespace: t.Namespace, Workload: t.Workload, Twin: t.Name}) }),
+		Trim:    TwinOf,
+		Salvage: salvageTwin,
+		Index:   func(t *Twin) []string { return []string{t.Workload} },
+		Changed: onBothVersions(func(t *Twin) {
+			notify(Change{Namespace: t.Namespace, Workload: t.Workload, Twin: t.Name})
+		}),
 		StateChanged: runsState,
 	})
 	s.Workloads = informer.New(informer.Options[*kueue.Workload, Workload]{

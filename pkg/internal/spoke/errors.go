@@ -75,7 +75,8 @@ func ClassifyError(spoke, verb, resource, namespace string, err error) error {
 	case apierrors.IsUnauthorized(err):
 		return says(syncer.ReasonSpokeUnauthorized, "does not accept its kubeconfig's credentials.").
 			WithFix("Replace them.")
-	case apierrors.IsForbidden(err) && (strings.Contains(words, "exceeded quota") || strings.Contains(words, "status unknown for quota")):
+	case apierrors.IsForbidden(err) &&
+		(strings.Contains(words, "exceeded quota") || strings.Contains(words, "status unknown for quota")):
 		return says(syncer.ReasonQuotaExceeded, "has no quota left for %s in namespace %q.", resource, namespace).
 			WithFix("Raise its ResourceQuota.")
 	case apierrors.IsForbidden(err) && (verb == "watch" || rbacDenial.MatchString(words)):

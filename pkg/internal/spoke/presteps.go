@@ -19,7 +19,8 @@ type PreSteps struct {
 }
 
 // NewPreSteps makes PreSteps, which know nothing until Run is called. The callbacks must not block.
-func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func(), changed func(*pipelinev1beta1.CustomRun)) *PreSteps {
+func NewPreSteps(cluster string, client tektonv1beta1.TektonV1beta1Interface, stateChanged func(),
+	changed func(*pipelinev1beta1.CustomRun)) *PreSteps {
 	p := &PreSteps{cluster: cluster, client: client}
 	p.Informer = informer.New(informer.Options[*pipelinev1beta1.CustomRun, pipelinev1beta1.CustomRun]{
 		Source:       informer.Custom[pipelinev1beta1.CustomRun](client.RESTClient(), "customruns", "", nil),

@@ -35,7 +35,8 @@ func DispatchOf(o metav1.Object) Dispatch {
 	origin, dispatched := o.GetLabels()[kueue.MultiKueueOriginLabel]
 	return Dispatch{
 		Dispatched: dispatched, Origin: origin,
-		Workload: cmp.Or(o.GetAnnotations()[kueueconstants.PrebuiltWorkloadAnnotation], o.GetLabels()[kueueconstants.PrebuiltWorkloadLabel]),
+		Workload: cmp.Or(o.GetAnnotations()[kueueconstants.PrebuiltWorkloadAnnotation],
+			o.GetLabels()[kueueconstants.PrebuiltWorkloadLabel]),
 	}
 }
 
@@ -90,7 +91,8 @@ func (t *Twin) Inherits(task string, timeout time.Duration) bool {
 
 // Owner is the reference that makes the twin own a copy.
 func (t *Twin) Owner() metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: pipelinev1.SchemeGroupVersion.String(), Kind: pipeline.PipelineRunControllerName, Name: t.Name, UID: t.UID}
+	return metav1.OwnerReference{APIVersion: pipelinev1.SchemeGroupVersion.String(),
+		Kind: pipeline.PipelineRunControllerName, Name: t.Name, UID: t.UID}
 }
 
 // RunOwner gives the PipelineRun that owns an object, or the zero reference.
@@ -118,8 +120,10 @@ type Workload struct {
 func WorkloadOf(wl *kueue.Workload) *Workload {
 	is := func(condition string) bool { return meta.IsStatusConditionTrue(wl.Status.Conditions, condition) }
 	w := &Workload{
-		Dispatch: DispatchOf(wl), Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID, Version: wl.ResourceVersion, Checks: wl.Status.AdmissionChecks,
-		Reserved: is(kueue.WorkloadQuotaReserved) && !is(kueue.WorkloadFinished) && !is(kueue.WorkloadEvicted) && wl.DeletionTimestamp == nil,
+		Dispatch: DispatchOf(wl), Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID, Version: wl.ResourceVersion,
+		Checks: wl.Status.AdmissionChecks,
+		Reserved: is(kueue.WorkloadQuotaReserved) && !is(kueue.WorkloadFinished) && !is(kueue.WorkloadEvicted) &&
+			wl.DeletionTimestamp == nil,
 	}
 	if !w.Dispatched && len(w.Checks) == 0 {
 		return nil
@@ -144,7 +148,8 @@ func TrimPreStep(run *pipelinev1beta1.CustomRun) *pipelinev1beta1.CustomRun {
 	dispatch := DispatchOf(run)
 	trimmed := *run
 	trimmed.ManagedFields = nil
-	trimmed.Annotations = map[string]string{kueueconstants.PrebuiltWorkloadAnnotation: dispatch.Workload, keys.GitAuthSecret: run.Annotations[keys.GitAuthSecret]}
+	trimmed.Annotations = map[string]string{kueueconstants.PrebuiltWorkloadAnnotation: dispatch.Workload,
+		keys.GitAuthSecret: run.Annotations[keys.GitAuthSecret]}
 	trimmed.Labels = map[string]string{pipeline.PipelineTaskLabelKey: run.Labels[pipeline.PipelineTaskLabelKey]}
 	if dispatch.Dispatched {
 		trimmed.Labels[kueue.MultiKueueOriginLabel] = dispatch.Origin

@@ -48,7 +48,8 @@ func request(run *plan.Run, reference refs.Reference) *resolutionv1beta1.Resolut
 			Labels: map[string]string{common.LabelKeyResolverType: string(reference.Resolver), labelReference: reference.Key},
 			// The run must not be its controller, or the hub's Tekton would start the run there.
 			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: pipelinev1.SchemeGroupVersion.String(), Kind: pipeline.PipelineRunControllerName, Name: run.Name, UID: run.UID,
+				APIVersion: pipelinev1.SchemeGroupVersion.String(), Kind: pipeline.PipelineRunControllerName,
+				Name: run.Name, UID: run.UID,
 			}},
 		},
 		Spec: resolutionv1beta1.ResolutionRequestSpec{Params: reference.Params, URL: reference.Name},
@@ -90,7 +91,8 @@ func await(ctx context.Context, requests resolutionclient.ResolutionRequestInter
 		return current, err
 	}
 	changes, err := requests.Watch(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, wanted.Name).String(), ResourceVersion: current.ResourceVersion,
+		FieldSelector:   fields.OneTermEqualSelector(metav1.ObjectNameField, wanted.Name).String(),
+		ResourceVersion: current.ResourceVersion,
 	})
 	if err != nil {
 		return nil, err

@@ -50,7 +50,8 @@ func (l *lazyInformers) err() error {
 	return l.Err()
 }
 
-func watchLazily[O informer.Object, T any](ctx context.Context, group *lazyInformers, resource string, source informer.Source, trim func(O) *T) *informer.Informer[O, T] {
+func watchLazily[O informer.Object, T any](ctx context.Context, group *lazyInformers, resource string,
+	source informer.Source, trim func(O) *T) *informer.Informer[O, T] {
 	return hub.Watch(ctx, &group.Informers, resource, informer.Options[O, T]{
 		Source: source,
 		Trim:   trim,
@@ -77,7 +78,8 @@ func NewCache(ctx context.Context, h *hub.Cache) *Cache {
 	t.checks = watchLazily(ctx, &t.common, "admissionchecks", informer.From(queues.AdmissionChecks()), configOf)
 	t.configs = watchLazily(ctx, &t.common, "multikueueconfigs", informer.From(queues.MultiKueueConfigs()),
 		func(config *kueue.MultiKueueConfig) *[]string { return new(config.Spec.Clusters) })
-	t.pacCRD = watchLazily(ctx, &t.common, crds.Resource, informer.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), liveUID)
+	t.pacCRD = watchLazily(ctx, &t.common, crds.Resource,
+		informer.From(h.Clients.Metadata.Resource(crds)).Named(repositoryCRD), liveUID)
 	return t
 }
 

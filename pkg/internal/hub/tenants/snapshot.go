@@ -91,7 +91,8 @@ func (t *Cache) Tenant(namespace string, current *settings.Settings) (provision.
 	if failure != nil {
 		return provision.Tenant{}, failure
 	}
-	tenant.Basis = provision.Basis{HubUID: t.namespaceUID(metav1.NamespaceSystem), PaC: ptr.Deref(t.pacCRD.Get("", repositoryCRD), "")}
+	tenant.Basis = provision.Basis{HubUID: t.namespaceUID(metav1.NamespaceSystem),
+		PaC: ptr.Deref(t.pacCRD.Get("", repositoryCRD), "")}
 	source := t.resources[object.Namespace].Get("", namespace)
 	if source == nil || source.DeletionTimestamp != nil {
 		return tenant, nil
@@ -170,7 +171,8 @@ func (t *Cache) Confirm(ctx context.Context, namespace string, snapshot plan.Sna
 	}
 }
 
-func (t *Cache) confirmNamespace(ctx context.Context, namespace string, snapshot plan.Snapshot, crd types.UID) (plan.Snapshot, provision.Basis, error) {
+func (t *Cache) confirmNamespace(ctx context.Context, namespace string, snapshot plan.Snapshot,
+	crd types.UID) (plan.Snapshot, provision.Basis, error) {
 	basis := provision.Basis{HubUID: t.namespaceUID(metav1.NamespaceSystem), PaC: crd}
 	switch live, err := t.hub.Clients.Kube.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err), err == nil && live.DeletionTimestamp != nil:
@@ -188,7 +190,9 @@ func (t *Cache) Reference(namespace string, snapshot plan.Snapshot, requester pr
 	// A namespace that is being deleted takes no more events.
 	source := t.resources[object.Namespace].Get("", namespace)
 	if repo := requester.In(snapshot); repo != nil && (source == nil || source.DeletionTimestamp == nil) {
-		return corev1.ObjectReference{APIVersion: pacv1alpha1.SchemeGroupVersion.String(), Kind: pipelinesascode.RepositoryKind, Namespace: namespace, Name: repo.Name, UID: repo.UID}
+		return corev1.ObjectReference{APIVersion: pacv1alpha1.SchemeGroupVersion.String(),
+			Kind: pipelinesascode.RepositoryKind, Namespace: namespace, Name: repo.Name, UID: repo.UID}
 	}
-	return corev1.ObjectReference{APIVersion: "v1", Kind: string(object.Namespace), Name: namespace, UID: t.namespaceUID(namespace)}
+	return corev1.ObjectReference{APIVersion: "v1", Kind: string(object.Namespace), Name: namespace,
+		UID: t.namespaceUID(namespace)}
 }

@@ -55,7 +55,8 @@ func (c custom) open(ctx context.Context, options metav1.ListOptions) (io.ReadCl
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 }
 
-func (c custom) list(ctx context.Context, options metav1.ListOptions, visit func(runtime.Object) error) (metav1.ListInterface, error) {
+func (c custom) list(ctx context.Context, options metav1.ListOptions,
+	visit func(runtime.Object) error) (metav1.ListInterface, error) {
 	body, err := c.open(ctx, options)
 	if err != nil {
 		return nil, err

@@ -210,7 +210,8 @@ func (m *Informer[O, T]) put(key types.NamespacedName, e entry[T]) (before *T) {
 	if before = names[key.Name].value; before != nil {
 		m.count--
 		for _, term := range m.terms(key, before) {
-			if m.index[term] = slices.DeleteFunc(m.index[term], func(name string) bool { return name == key.Name }); len(m.index[term]) == 0 {
+			m.index[term] = slices.DeleteFunc(m.index[term], func(name string) bool { return name == key.Name })
+			if len(m.index[term]) == 0 {
 				delete(m.index, term)
 			}
 		}

@@ -80,7 +80,8 @@ func (s Source) Each(ctx context.Context, visit func(runtime.Object) error) (ver
 	}
 }
 
-func (s Source) page(ctx context.Context, options metav1.ListOptions, visit func(runtime.Object) error) (metav1.ListInterface, error) {
+func (s Source) page(ctx context.Context, options metav1.ListOptions,
+	visit func(runtime.Object) error) (metav1.ListInterface, error) {
 	if s.stream != nil {
 		return s.stream(ctx, options, visit)
 	}

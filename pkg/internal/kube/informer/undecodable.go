@@ -36,7 +36,8 @@ func (u *Undecodable) Fault() *Fault {
 
 // Message puts the Fault into words. The cluster is "the hub", or names a spoke.
 func (f *Fault) Message(cluster string) message.Message {
-	return message.New(syncer.ReasonUndecodable, "%s %q in namespace %q on %s cannot be decoded: a value in %s is not of its type.",
+	return message.New(syncer.ReasonUndecodable,
+		"%s %q in namespace %q on %s cannot be decoded: a value in %s is not of its type.",
 		f.About.Kind, f.About.Name, f.About.Namespace, cluster, message.Enumerate(f.Fields)).
 		WithFix("Correct it, or delete the object.")
 }

@@ -111,7 +111,8 @@ func (c Client) Source(kind object.Kind, namespace string) informer.Source {
 		return informer.Custom[pipelinev1beta1.StepAction](client, kind.Resource(), namespace, nil)
 	}
 	request := func(options metav1.ListOptions) *rest.Request {
-		return c.request(http.MethodGet, kind, namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+		return c.request(http.MethodGet, kind, namespace).
+			SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	}
 	return informer.Source{
 		List: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

@@ -36,7 +36,8 @@ func Missing(ctx context.Context, client kubernetes.Interface, rights []Right) (
 	}, metav1.CreateOptions{}); err == nil {
 		complete = !review.Status.Incomplete && review.Status.EvaluationError == ""
 		for _, rule := range review.Status.ResourceRules {
-			rules = append(rules, rbacv1.PolicyRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames})
+			rules = append(rules, rbacv1.PolicyRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups,
+				Resources: rule.Resources, ResourceNames: rule.ResourceNames})
 		}
 	}
 	return denied(ctx, rights, func(ctx context.Context, right Right) (bool, error) {
@@ -68,7 +69,8 @@ func ServiceAccount(namespace, name string) Subject {
 func MissingFor(ctx context.Context, client kubernetes.Interface, subject Subject, rights []Right) ([]Right, error) {
 	return denied(ctx, rights, func(ctx context.Context, right Right) (bool, error) {
 		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: subject.User, Groups: subject.Groups, ResourceAttributes: right.attributes()},
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: subject.User, Groups: subject.Groups,
+				ResourceAttributes: right.attributes()},
 		}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	})
@@ -111,5 +113,6 @@ func (r Right) CoveredBy(rules []rbacv1.PolicyRule) bool {
 
 func (r Right) attributes() *authorizationv1.ResourceAttributes {
 	resource, subresource, _ := strings.Cut(r.Resource, "/")
-	return &authorizationv1.ResourceAttributes{Verb: r.Verb, Group: r.Group, Resource: resource, Subresource: subresource, Namespace: r.Namespace}
+	return &authorizationv1.ResourceAttributes{Verb: r.Verb, Group: r.Group, Resource: resource, Subresource: subresource,
+		Namespace: r.Namespace}
 }

@@ -36,7 +36,8 @@ func ParseList(text string) (List, error) {
 		if isGlob(entry) && globPattern.MatchString(entry) || len(validation.IsDNS1123Subdomain(entry)) == 0 {
 			continue
 		}
-		return nil, fmt.Errorf("%s is neither a name nor a glob: use lower-case letters, digits, '-', '.', '*' and '?'", message.Quote(entry))
+		return nil, fmt.Errorf("%s is neither a name nor a glob: use lower-case letters, digits, '-', '.', '*' and '?'",
+			message.Quote(entry))
 	}
 	return entries, nil
 }

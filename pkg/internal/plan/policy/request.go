@@ -16,11 +16,13 @@ type Request struct {
 
 // ParseRequest reads a PipelineRun's annotations.
 func ParseRequest(annotations map[string]string) Request {
-	request := Request{Warnings: strayWarnings("the PipelineRun", annotations, syncer.AnnotationSecrets, syncer.AnnotationConfigMaps)}
+	request := Request{Warnings: strayWarnings("the PipelineRun", annotations, syncer.AnnotationSecrets,
+		syncer.AnnotationConfigMaps)}
 	read := func(kind object.Kind, key string) {
 		names, err := ParseNames(annotations[key])
 		if err != nil {
-			request.Invalid = append(request.Invalid, message.New(syncer.ReasonInvalidRequest, "%s on the PipelineRun cannot be read: %v.", key, err))
+			request.Invalid = append(request.Invalid,
+				message.New(syncer.ReasonInvalidRequest, "%s on the PipelineRun cannot be read: %v.", key, err))
 		}
 		for _, name := range names {
 			request.Objects = append(request.Objects, object.ID{Kind: kind, Name: name})

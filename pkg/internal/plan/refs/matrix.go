@@ -34,7 +34,8 @@ func (b *budget) combinations(task *pipelinev1.PipelineTask, passes ...pass) []p
 	}
 
 	if values+included > maxMatrixValues || matrix.CountCombinations() > MaxCombinations {
-		b.refuse("the matrix of task %q has more than %d combinations or %d values", clip(task.Name), MaxCombinations, maxMatrixValues)
+		b.refuse("the matrix of task %q has more than %d combinations or %d values", clip(task.Name), MaxCombinations,
+			maxMatrixValues)
 		return single
 	}
 	// Tekton copies each combination once for every param, and compares it with every include.

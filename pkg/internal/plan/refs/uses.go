@@ -66,7 +66,8 @@ func (us *uses) addSecretRef(where string, ref *corev1.LocalObjectReference) {
 
 func (us *uses) addWorkspace(where string, w *pipelinev1.WorkspaceBinding) {
 	us.addVolume(where, &corev1.VolumeSource{
-		Secret: w.Secret, ConfigMap: w.ConfigMap, Projected: w.Projected, CSI: w.CSI, PersistentVolumeClaim: w.PersistentVolumeClaim,
+		Secret: w.Secret, ConfigMap: w.ConfigMap, Projected: w.Projected, CSI: w.CSI,
+		PersistentVolumeClaim: w.PersistentVolumeClaim,
 	})
 }
 
@@ -233,7 +234,8 @@ func (us *uses) addRef(where string, kind object.Kind, name string, ref *pipelin
 			named = kind
 		}
 		if named != "" {
-			*us = append(*us, use{kind: named, name: param.Value.StringVal, namespace: namespace, where: item(where, "params", param.Name), resolver: true})
+			*us = append(*us, use{kind: named, name: param.Value.StringVal, namespace: namespace,
+				where: item(where, "params", param.Name), resolver: true})
 		}
 	}
 }

@@ -94,7 +94,8 @@ func Default() *Settings {
 		LogTailLines:   50,
 		ProvisionGrace: 10 * time.Minute,
 		GlobalRepositories: []types.NamespacedName{
-			{Namespace: "openshift-pipelines", Name: "pipelines-as-code"}, {Namespace: "pipelines-as-code", Name: "pipelines-as-code"},
+			{Namespace: "openshift-pipelines", Name: "pipelines-as-code"},
+			{Namespace: "pipelines-as-code", Name: "pipelines-as-code"},
 		},
 	}
 }
@@ -151,7 +152,8 @@ func Parse(config *corev1.ConfigMap) (*Settings, error) {
 		case strings.HasPrefix(key, "_"): // Knative's convention for examples
 		case slices.Contains(policy.LayerKeys, policy.Prefix+key): // read below
 		case !known:
-			problems = append(problems, fmt.Sprintf("%s is not a setting. Did you mean %s?", message.Quote(key), policy.Nearest(key, Keys())))
+			problems = append(problems,
+				fmt.Sprintf("%s is not a setting. Did you mean %s?", message.Quote(key), policy.Nearest(key, Keys())))
 		default:
 			if err := read(config.Data[key]); err != nil {
 				problems = append(problems, fmt.Sprintf("%s: %v.", key, err))

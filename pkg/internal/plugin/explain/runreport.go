@@ -167,7 +167,8 @@ func (l *liveRun) addTokenExpiry() {
 func tokenExpiry(pr *pipelinev1.PipelineRun, now time.Time) message.Message {
 	run := plan.RunOf(pr)
 	ends := run.Created.Add(appTokenLife)
-	token := fmt.Sprintf("Secret %s holds a GitHub App token, which Pipelines-as-Code never refreshes.", message.Quote(run.GitAuth))
+	token := fmt.Sprintf("Secret %s holds a GitHub App token, which Pipelines-as-Code never refreshes.",
+		message.Quote(run.GitAuth))
 	queued := !pr.HasStarted() && !pr.IsDone()
 	switch at := ends.UTC().Format(time.RFC3339); {
 	case !run.GitHubApp || run.GitAuth == "":

@@ -90,7 +90,8 @@ func (s *session) removeChecksAndFlavors(ctx context.Context) error {
 	if queue, held := checks[holdCheck().Name]; held {
 		s.Say("Warning: the spoke's %s still has the hold, and admits nothing unless a hub answers that.", queue)
 	}
-	return cmp.Or(s.removeAll(ctx, admissionChecks, sharedSelector, checks), s.removeAll(ctx, resourceFlavors, sharedSelector, flavors))
+	return cmp.Or(s.removeAll(ctx, admissionChecks, sharedSelector, checks),
+		s.removeAll(ctx, resourceFlavors, sharedSelector, flavors))
 }
 
 // releaseQueues gives the ClusterQueues that stay. It takes the hold off those that join made, as nothing would answer it.

@@ -161,7 +161,8 @@ func (c *cluster) setSpec(ctx context.Context, k kind, o metav1.Object, field st
 		"metadata": {"resourceVersion": o.GetResourceVersion()}, "spec": {field: value},
 	})
 	if err == nil {
-		_, err = c.dynamic.Resource(k.GroupVersionResource).Patch(ctx, o.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err = c.dynamic.Resource(k.GroupVersionResource).Patch(ctx, o.GetName(), types.MergePatchType, patch,
+			metav1.PatchOptions{})
 	}
 	return c.report(k.item(o), done, err)
 }

@@ -133,7 +133,8 @@ func (j *joiner) mint(ctx context.Context, lifetime time.Duration) (boundTo, tok
 	secret := &corev1.Secret{ObjectMeta: labelled(a.id, a.namespace, "")}
 	secret.GenerateName = "multikueue-token-" + a.id + "-"
 	if lifetime == 0 {
-		secret.Type, secret.Annotations = corev1.SecretTypeServiceAccountToken, map[string]string{corev1.ServiceAccountNameKey: a.name}
+		secret.Type = corev1.SecretTypeServiceAccountToken
+		secret.Annotations = map[string]string{corev1.ServiceAccountNameKey: a.name}
 	}
 	if secret, err = core.Secrets(a.namespace).Create(ctx, secret, metav1.CreateOptions{}); err != nil {
 		return "", "", j.spoke.failed("creating", "the token's Secret", err)
@@ -144,7 +145,8 @@ func (j *joiner) mint(ctx context.Context, lifetime time.Duration) (boundTo, tok
 	}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		ExpirationSeconds: new(int64(lifetime.Seconds())),
-		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: secrets.name, Name: secret.Name, UID: secret.UID},
+		BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: secrets.name, Name: secret.Name,
+			UID: secret.UID},
 	}}
 	if request, err = core.ServiceAccounts(a.namespace).CreateToken(ctx, a.name, request, metav1.CreateOptions{}); err != nil {
 		return "", "", j.spoke.failed("requesting", "a token", err)

@@ -40,7 +40,8 @@ func (s *session) drain(ctx context.Context) error {
 func (s *session) kueueMaySend(want bool) func(context.Context) error {
 	right := []rbac.Right{{Verb: "create", Group: workloads.Group, Resource: workloads.Resource}}
 	return func(ctx context.Context) error {
-		switch missing, err := rbac.MissingFor(ctx, s.spoke.Kube, rbac.ServiceAccount(s.account.namespace, s.account.name), right); {
+		account := rbac.ServiceAccount(s.account.namespace, s.account.name)
+		switch missing, err := rbac.MissingFor(ctx, s.spoke.Kube, account, right); {
 		case err != nil:
 			return err
 		case want && len(missing) > 0:

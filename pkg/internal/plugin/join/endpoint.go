@@ -67,7 +67,8 @@ func chooseEndpoint(o Options, own, stored *rest.Config) (e endpoint, err error)
 
 func (e endpoint) kubeconfig(name, token string) ([]byte, error) {
 	return clientcmd.Write(api.Config{
-		Clusters:       map[string]*api.Cluster{name: {Server: e.server, TLSServerName: e.serverName, CertificateAuthorityData: e.ca}},
+		Clusters: map[string]*api.Cluster{name: {Server: e.server, TLSServerName: e.serverName,
+			CertificateAuthorityData: e.ca}},
 		AuthInfos:      map[string]*api.AuthInfo{name: {Token: token}},
 		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

@@ -22,7 +22,8 @@ func checksOf(queue *kueue.ClusterQueue) []kueue.AdmissionCheckStrategyRule {
 }
 
 func hasCheck(queue *kueue.ClusterQueue, name string) bool {
-	return slices.ContainsFunc(checksOf(queue), func(rule kueue.AdmissionCheckStrategyRule) bool { return string(rule.Name) == name })
+	return slices.ContainsFunc(checksOf(queue),
+		func(rule kueue.AdmissionCheckStrategyRule) bool { return string(rule.Name) == name })
 }
 
 // withCheck gives a queue's checks with the named one, or without it. Kueue takes no empty list.
@@ -67,7 +68,8 @@ func (j *joiner) addHold(ctx context.Context) error {
 		return err
 	}
 	for i := range j.queues {
-		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return j.holdQueue(ctx, j.queues[i].Name, holds) }); err != nil {
+		edit := func() error { return j.holdQueue(ctx, j.queues[i].Name, holds) }
+		if err := retry.RetryOnConflict(retry.DefaultRetry, edit); err != nil {
 			return err
 		}
 	}
@@ -81,7 +83,8 @@ func (j *joiner) holdQueue(ctx context.Context, name string, earlier []kueue.Adm
 	switch {
 	case err != nil:
 		return j.spoke.failed("reading", "ClusterQueue "+name, err)
-	case hasCheck(queue, hold), slices.ContainsFunc(earlier, func(c kueue.AdmissionCheck) bool { return hasCheck(queue, c.Name) }):
+	case hasCheck(queue, hold),
+		slices.ContainsFunc(earlier, func(c kueue.AdmissionCheck) bool { return hasCheck(queue, c.Name) }):
 		return nil
 	case !madeByJoin(queue):
 		return fmt.Errorf("the spoke's ClusterQueue %s was not made by join, so it is left alone: add {name: %s} to its "+

@@ -69,7 +69,8 @@ func Join(ctx context.Context, in *installation.Installation, target Target, opt
 		return err
 	}
 	if !j.Rotate || j.Hold || j.Provision || j.Reports {
-		return inOrder(ctx, j.survey, j.setUpSpoke, j.register, j.ensureCredentials, j.checkKueue, j.addHold, j.awaitQueues, j.offer)
+		return inOrder(ctx, j.survey, j.setUpSpoke, j.register, j.ensureCredentials, j.checkKueue, j.addHold,
+			j.awaitQueues, j.offer)
 	}
 	if j.account.namespace == "" {
 		return fmt.Errorf("the spoke no longer has the account %s: run join without --rotate", j.account.name)
@@ -104,7 +105,8 @@ func (j *joiner) setUpSpoke(ctx context.Context) error {
 }
 
 func (s *session) grant(ctx context.Context, role *rbacv1.ClusterRole, done string) error {
-	return s.editRole(ctx, role.Name, done, func(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule { return widened(rules, role.Rules) })
+	return s.editRole(ctx, role.Name, done,
+		func(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule { return widened(rules, role.Rules) })
 }
 
 // editRole leaves alone a role that is not there, or that join did not make.

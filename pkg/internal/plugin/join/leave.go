@@ -40,7 +40,8 @@ func (s *session) listedIn(ctx context.Context) ([]kueue.MultiKueueConfig, error
 	if err != nil {
 		return nil, s.hub.failed("listing", multiKueueConfigs.Resource, err)
 	}
-	return slices.DeleteFunc(configs.Items, func(c kueue.MultiKueueConfig) bool { return !slices.Contains(c.Spec.Clusters, s.Name) }), nil
+	return slices.DeleteFunc(configs.Items,
+		func(c kueue.MultiKueueConfig) bool { return !slices.Contains(c.Spec.Clusters, s.Name) }), nil
 }
 
 func (s *session) unregister(ctx context.Context) error {

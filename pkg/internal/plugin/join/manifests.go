@@ -145,7 +145,8 @@ func queuesLike(onHub []kueue.ClusterQueue) (objects []informer.Object) {
 
 // tenantLike gives a namespace, and in it LocalQueues like the hub's.
 func tenantLike(namespace string, onHub []kueue.LocalQueue) []informer.Object {
-	objects := []informer.Object{&corev1.Namespace{TypeMeta: namespaces.typeMeta(), ObjectMeta: labelled(sharedID, "", namespace)}}
+	objects := []informer.Object{&corev1.Namespace{TypeMeta: namespaces.typeMeta(),
+		ObjectMeta: labelled(sharedID, "", namespace)}}
 	for i := range onHub {
 		objects = append(objects, &kueue.LocalQueue{
 			TypeMeta: localQueues.typeMeta(), ObjectMeta: labelled(sharedID, namespace, onHub[i].Name),

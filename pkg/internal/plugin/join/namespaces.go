@@ -84,7 +84,8 @@ func (s *session) readContents(ctx context.Context) contents {
 }
 
 func (c *contents) add(k kind, o metav1.Object, hubName string) {
-	everyNamespaceHas := k == serviceAccounts && o.GetName() == "default" || k.name == "ConfigMap" && o.GetName() == "kube-root-ca.crt"
+	everyNamespaceHas := k == serviceAccounts && o.GetName() == "default" ||
+		k.name == "ConfigMap" && o.GetName() == "kube-root-ca.crt"
 	// Such an object is a run's. If that is still there it counts itself, and otherwise this one is about to go.
 	ofRun := slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 		return strings.HasPrefix(owner.APIVersion, pipeline.GroupName+"/")

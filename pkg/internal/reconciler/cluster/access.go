@@ -35,7 +35,8 @@ func (r *Reconciler) access(cluster *hub.Cluster, current *spokeRunner) access {
 	if source := r.hub.Source(r.hub.KubeconfigKey(cluster)); source != nil {
 		a.version = source.Version
 	}
-	if current != nil && current.cluster == a.cluster && a.version != "" && current.version == a.version && current.problem.Reason != syncer.ReasonHubUnreadable {
+	unchanged := current != nil && current.cluster == a.cluster && a.version != "" && current.version == a.version
+	if unchanged && current.problem.Reason != syncer.ReasonHubUnreadable {
 		return current.access
 	}
 	var err error

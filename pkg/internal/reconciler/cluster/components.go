@@ -98,7 +98,8 @@ func (r *Reconciler) reportSettings(ctx context.Context, recorder *events.Record
 					APIVersion: "v1", Kind: string(object.ConfigMap), Namespace: config.Namespace, Name: config.Name,
 					UID: config.UID, ResourceVersion: config.ResourceVersion,
 				},
-				Warning: err != nil, Message: cmp.Or(message.Of(err), message.New(syncer.ReasonSettingsApplied, "These settings are in force.")),
+				Warning: err != nil,
+				Message: cmp.Or(message.Of(err), message.New(syncer.ReasonSettingsApplied, "These settings are in force.")),
 			}}, true, time.Now())
 			recorder.Record(config.ResourceVersion, fresh...)
 		}

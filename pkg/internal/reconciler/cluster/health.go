@@ -37,11 +37,13 @@ func (h health) conditions() []metav1.Condition {
 	}
 }
 
-func condition(kind string, troubled metav1.ConditionStatus, trouble message.Message, otherwise metav1.ConditionStatus) metav1.Condition {
+func condition(kind string, troubled metav1.ConditionStatus, trouble message.Message,
+	otherwise metav1.ConditionStatus) metav1.Condition {
 	if trouble.Reason == "" {
 		return metav1.Condition{Type: kind, Status: otherwise, Reason: string(syncer.ReasonHealthy)}
 	}
-	return metav1.Condition{Type: kind, Status: troubled, Reason: string(trouble.Reason), Message: message.Shorten(trouble.String(), 2048)}
+	return metav1.Condition{Type: kind, Status: troubled, Reason: string(trouble.Reason),
+		Message: message.Shorten(trouble.String(), 2048)}
 }
 
 func credentialsWarning(spoke string, end, now time.Time, soon time.Duration) message.Message {

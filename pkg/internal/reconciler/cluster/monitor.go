@@ -60,7 +60,8 @@ func (m *monitor) run(ctx context.Context) {
 		health := m.health()
 		if trouble := cmp.Or(health.unavailable, health.degraded); trouble != logged && ctx.Err() == nil {
 			logged = trouble
-			logger.Infow("The spoke's health has changed", "reason", cmp.Or(trouble.Reason, syncer.ReasonHealthy), "detail", trouble.String())
+			logger.Infow("The spoke's health has changed", "reason", cmp.Or(trouble.Reason, syncer.ReasonHealthy),
+				"detail", trouble.String())
 		}
 		status := m.status(health)
 		if equality.Semantic.DeepEqual(status, written) && time.Since(writtenAt) < statusRefresh {
@@ -85,7 +86,8 @@ func (m *monitor) read() metrics.Reading {
 
 // reviewRights asks once, and again only while there is a sign that something is missing.
 func (m *monitor) reviewRights(ctx context.Context) {
-	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.failures(), func(n message.Message) bool { return n.Reason == syncer.ReasonSpokeForbidden })
+	forbidden := func(failure message.Message) bool { return failure.Reason == syncer.ReasonSpokeForbidden }
+	suspect := len(m.missing) > 0 || slices.ContainsFunc(m.failures(), forbidden)
 	reason := message.Of(m.spoke.ReadyToDeliver()).Reason
 	due := m.reviewed.IsZero() || suspect && time.Since(m.reviewed) >= rightsPeriod
 	if !due || reason == syncer.ReasonSpokeUnreachable || reason == syncer.ReasonSpokeSyncing {
@@ -120,7 +122,8 @@ func (m *monitor) health() health {
 	} else if failures := m.failures(); len(failures) > 0 {
 		h.degraded = failures[0]
 	}
-	h.degraded = cmp.Or(h.degraded, credentialsWarning(m.cluster.Name, m.credentialsEnd, time.Now(), m.hub.Settings().ExpiryWarning))
+	h.degraded = cmp.Or(h.degraded,
+		credentialsWarning(m.cluster.Name, m.credentialsEnd, time.Now(), m.hub.Settings().ExpiryWarning))
 	h.degraded = cmp.Or(h.degraded, message.Of(m.hub.AllSynced()))
 	return h
 }
@@ -128,11 +131,13 @@ func (m *monitor) health() health {
 func (m *monitor) status(h health) v1alpha1.SpokeStatus {
 	status := v1alpha1.SpokeStatus{
 		Conditions: h.conditions(), MissingRights: m.missing, Runs: int32(m.hub.RunsOn(m.cluster.Name)), //nolint:gosec // No hub holds 2³¹ runs.
-		RelatedObjects: []v1alpha1.ObjectReference{{Group: kueue.GroupVersion.Group, Resource: "multikueueclusters", Name: m.cluster.Name}},
+		RelatedObjects: []v1alpha1.ObjectReference{{Group: kueue.GroupVersion.Group, Resource: "multikueueclusters",
+			Name: m.cluster.Name}},
 	}
 	status.Copies = int32(m.spoke.CopyCount()) //nolint:gosec // Likewise.
 	if m.cluster.Secret != "" {
-		status.RelatedObjects = append(status.RelatedObjects, v1alpha1.ObjectReference{Resource: "secrets", Namespace: m.hub.KueueNamespace, Name: m.cluster.Secret})
+		status.RelatedObjects = append(status.RelatedObjects,
+			v1alpha1.ObjectReference{Resource: "secrets", Namespace: m.hub.KueueNamespace, Name: m.cluster.Secret})
 	}
 	if m.cluster.Profile != "" {
 		status.RelatedObjects = append(status.RelatedObjects, v1alpha1.ObjectReference{

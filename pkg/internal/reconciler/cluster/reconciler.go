@@ -61,7 +61,8 @@ func NewController(ctx context.Context, h *hub.Cache, tenants *hubtenants.Cache)
 	r.providers = gitprovider.New(h.Read, http.DefaultTransport)
 	r.reports = runreport.NewStore(h)
 	go r.reports.Run(ctx)
-	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
+	impl := controller.NewContext(ctx, r,
+		controller.ControllerOptions{WorkQueueName: "spokes", Logger: logging.FromContext(ctx), Concurrency: 8})
 	r.PromoteFunc = func(bucket reconciler.Bucket, enqueue func(reconciler.Bucket, types.NamespacedName)) error {
 		for _, key := range r.keys() {
 			enqueue(bucket, key)

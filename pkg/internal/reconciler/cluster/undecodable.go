@@ -30,7 +30,8 @@ func (r *Reconciler) reportFaults(ctx context.Context, recorder *events.Recorder
 				logging.FromContext(ctx).Warn(fault.Message(hub.Place))
 			}
 			standing[fault.About.UID] = tracker
-			fresh, _ := tracker.Update([]events.Event{{About: fault.About, Warning: true, Message: fault.Message(hub.Place)}}, true, time.Now())
+			warning := events.Event{About: fault.About, Warning: true, Message: fault.Message(hub.Place)}
+			fresh, _ := tracker.Update([]events.Event{warning}, true, time.Now())
 			recorder.Record("", fresh...)
 		}
 		trackers = standing

@@ -193,5 +193,6 @@ func (r *Reconciler) allClaimed(namespace string) bool {
 		return workload != "" && (c == nil || c.Suspended)
 	}
 	return !slices.ContainsFunc(r.spoke.Twins.List(namespace), func(t *spoke.Twin) bool { return unknown(t.Workload) }) &&
-		!slices.ContainsFunc(r.spoke.Workloads.List(namespace), func(w *spoke.Workload) bool { return w.Dispatched && unknown(w.Name) })
+		!slices.ContainsFunc(r.spoke.Workloads.List(namespace),
+			func(w *spoke.Workload) bool { return w.Dispatched && unknown(w.Name) })
 }

@@ -98,7 +98,8 @@ func (r *Reconciler) decideKeepers(namespace string) ([]delivery.Write, queue.Re
 	defer r.mu.Unlock()
 	c := r.crowdIn(namespace)
 	first, err := r.spoke.Keeper(namespace, r.keeperName)
-	keepers := delivery.Keepers{HubName: r.spoke.HubName, Namespace: namespace, Found: r.spoke.KeepersIn(namespace), Alive: r.alive(namespace)}
+	keepers := delivery.Keepers{HubName: r.spoke.HubName, Namespace: namespace, Found: r.spoke.KeepersIn(namespace),
+		Alive: r.alive(namespace)}
 	switch {
 	case len(c.copies) == 0 && len(keepers.Found) == 0:
 		delete(r.crowds, namespace)

@@ -24,7 +24,8 @@ var errOwned = errors.New("the copy has an owner that the caches do not show")
 func (p *pass) write(ctx context.Context) error {
 	d := p.decision
 	if d.Contested {
-		return message.New(syncer.ReasonContested, "Something on spoke %q keeps undoing our writes, so they are slowed down.", p.spoke.Name).
+		return message.New(syncer.ReasonContested,
+			"Something on spoke %q keeps undoing our writes, so they are slowed down.", p.spoke.Name).
 			WithFix("Have GitOps tools and webhooks there leave it, and its links, alone.")
 	}
 	if d.Action == "" {
@@ -79,7 +80,8 @@ func (p *pass) fill(ctx context.Context, summary *object.Object) (*object.Object
 }
 
 // send makes a write, with wanted in place of its summary, and gives the summary of what it left.
-func (r *Reconciler) send(ctx context.Context, w delivery.Write, wanted *object.Object, watch *spoke.NameWatch) (*object.Object, error) {
+func (r *Reconciler) send(ctx context.Context, w delivery.Write, wanted *object.Object,
+	watch *spoke.NameWatch) (*object.Object, error) {
 	switch w.Action {
 	case delivery.Update, delivery.Adopt, delivery.Link, delivery.Release:
 		return r.spoke.Update(ctx, wanted, watch)
@@ -97,7 +99,8 @@ func (r *Reconciler) send(ctx context.Context, w delivery.Write, wanted *object.
 	}
 	fresh := *wanted
 	fresh.ObjectMeta = metav1.ObjectMeta{
-		Namespace: fresh.Namespace, Name: fresh.Name, Labels: fresh.Labels, Annotations: fresh.Annotations, OwnerReferences: fresh.OwnerReferences,
+		Namespace: fresh.Namespace, Name: fresh.Name, Labels: fresh.Labels, Annotations: fresh.Annotations,
+		OwnerReferences: fresh.OwnerReferences,
 	}
 	return r.spoke.Create(ctx, &fresh, watch)
 }

@@ -41,7 +41,8 @@ var keyAll = types.NamespacedName{}
 
 // OnSpoke makes the Reconciler of a spoke.
 func OnSpoke(h *hub.Cache, s *spoke.Cache) *Reconciler {
-	return &Reconciler{hub: h, preSteps: s.PreSteps, spoke: s, name: s.Name, queue: queue.New[types.NamespacedName]("presteps", s.Name)}
+	return &Reconciler{hub: h, preSteps: s.PreSteps, spoke: s, name: s.Name,
+		queue: queue.New[types.NamespacedName]("presteps", s.Name)}
 }
 
 // RunOnHub answers the pre-steps of runs that stay on the hub, until the context ends.
@@ -97,7 +98,8 @@ func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) qu
 	switch dispatch := spoke.DispatchOf(run); {
 	case !dispatch.Dispatched:
 		reply = Reply{
-			Answer:  delivery.Answer{Signal: delivery.Go, Message: message.New(syncer.ReasonNothingToDeliver, "MultiKueue did not dispatch this run, so there was nothing to deliver.")},
+			Answer: delivery.Answer{Signal: delivery.Go, Message: message.New(syncer.ReasonNothingToDeliver,
+				"MultiKueue did not dispatch this run, so there was nothing to deliver.")},
 			Results: results(r.name, run.Annotations[keys.GitAuthSecret], nil),
 		}
 	case r.spoke != nil && r.hub.Claims(dispatch.Origin):

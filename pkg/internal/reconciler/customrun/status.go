@@ -91,7 +91,8 @@ func results(cluster, gitAuth string, served map[object.Kind][]string) []pipelin
 }
 
 // advance gives a pre-step's next status, or nil if it is to stay. A timeout of zero is none.
-func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration, now time.Time) (*pipelinev1beta1.CustomRunStatus, queue.Result) {
+func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
+	now time.Time) (*pipelinev1beta1.CustomRunStatus, queue.Result) {
 	if run.IsDone() {
 		return nil, queue.Result{}
 	}
@@ -101,7 +102,8 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 		status.StartTime = &metav1.Time{Time: now}
 	}
 	if run.IsCancelled() {
-		set(status, corev1.ConditionFalse, message.New(reasonCancelled, "The pre-step was cancelled. %s", run.Spec.StatusMessage), now)
+		set(status, corev1.ConditionFalse,
+			message.New(reasonCancelled, "The pre-step was cancelled. %s", run.Spec.StatusMessage), now)
 		return status, queue.Result{}
 	}
 	if _, err := plan.PreStepRequests(run); err != nil {
@@ -125,7 +127,8 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 	case timeout > 0 && elapsed >= timeout:
 		return fail(status, reply.Prefix("The pre-step gave up after %s.", timeout).WithReason(reasonTimedOut), retries, now)
 	}
-	// A transient state is not worth a write. Also, two spokes that are one API server would overwrite each other's NotPlaced for ever.
+	// A transient state is not worth a write. Also, two spokes that are one API server would
+	// overwrite each other's NotPlaced for ever.
 	was := run.Status.GetCondition(apis.ConditionSucceeded)
 	transient := reply.Reason == syncer.ReasonNotPlaced || reply.Reason == syncer.ReasonDelivering
 	// A verdict that is moments away would have to queue behind the write that says "waiting".
@@ -140,7 +143,8 @@ func advance(run *pipelinev1beta1.CustomRun, reply Reply, timeout time.Duration,
 }
 
 // fail ends an attempt. Tekton takes a false condition as final, so a retry never shows one.
-func fail(status *pipelinev1beta1.CustomRunStatus, why message.Message, retry bool, now time.Time) (*pipelinev1beta1.CustomRunStatus, queue.Result) {
+func fail(status *pipelinev1beta1.CustomRunStatus, why message.Message, retry bool,
+	now time.Time) (*pipelinev1beta1.CustomRunStatus, queue.Result) {
 	set(status, corev1.ConditionFalse, why, now)
 	if !retry {
 		return status, queue.Result{}

@@ -81,7 +81,8 @@ func (in input) waitUntil(limit time.Duration, why message.Message) answer {
 }
 
 func (in input) gaveUp(why message.Message) message.Message {
-	return why.Prefix("The hold gave up after %s (%s).", in.timeout, settings.KeyHoldTimeout).WithReason(syncer.ReasonHoldTimedOut)
+	return why.Prefix("The hold gave up after %s (%s).", in.timeout, settings.KeyHoldTimeout).
+		WithReason(syncer.ReasonHoldTimedOut)
 }
 
 // answer covers every state of the two Workloads. docs/hold.md has it as a table.

@@ -78,7 +78,8 @@ func (r *Reconciler) Answer(ctx context.Context, s *runstatus.RunStatus) (feedba
 		return feedback
 	}
 	stalled := w.observe(s)
-	in := input{RunStatus: s, timeout: r.hub.Settings().HoldTimeout, waited: w.elapsed(s.Now), stalled: stalled, leaseFailure: s.LeaseFailure}
+	in := input{RunStatus: s, timeout: r.hub.Settings().HoldTimeout, waited: w.elapsed(s.Now), stalled: stalled,
+		leaseFailure: s.LeaseFailure}
 	var a answer
 	if s.Stage == runstatus.SpokeUnknown {
 		a = r.outOfReach(ctx, in, &feedback)

@@ -35,7 +35,8 @@ func (r *Reconciler) forwardCancel(ctx context.Context, s *runstatus.RunStatus) 
 	}
 	err := r.spoke.StopTwin(ctx, s.OnSpoke.Twin, stop)
 	if err == nil && !s.Hold.Refused {
-		feedback.Remarks = append(feedback.Remarks, message.New(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, s.Spoke))
+		feedback.Remarks = append(feedback.Remarks,
+			message.New(syncer.ReasonCancelForwarded, "Set %s on the twin on spoke %q.", stop, s.Spoke))
 	}
 	feedback.AddError(err)
 	return feedback

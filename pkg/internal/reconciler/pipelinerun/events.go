@@ -30,14 +30,10 @@ const (
 	maxProblems = 16
 )
 
-// transient reports whether a state usually passes by itself.
-func transient(state *delivery.Answer) bool {
-	return slices.Contains([]syncer.Reason{syncer.ReasonDelivering, syncer.ReasonTwinMissing, syncer.ReasonSpokeSyncing}, state.Reason)
-}
-
 func patient(event events.Event) bool { return event.Patience > 0 && !event.Warning }
 
-func (r *Reconciler) recordEvents(ctx context.Context, s *runstatus.RunStatus, state *runState, feedback runstatus.Feedback) queue.Result {
+func (r *Reconciler) recordEvents(ctx context.Context, s *runstatus.RunStatus, state *runState,
+	feedback runstatus.Feedback) queue.Result {
 	if s.Run == nil {
 		return queue.Result{}
 	}
@@ -50,7 +46,8 @@ func (r *Reconciler) recordEvents(ctx context.Context, s *runstatus.RunStatus, s
 	r.recorder.Record(string(ptr.Deref(s.OnSpoke.Workload, spoke.Workload{}).UID), fresh...)
 	for _, event := range fresh {
 		if event.Warning {
-			logging.FromContext(ctx).Infow("A run needs attention", "namespace", s.Run.Namespace, "run", s.Run.Name, "reason", event.Reason, "detail", event.String())
+			logging.FromContext(ctx).Infow("A run needs attention", "namespace", s.Run.Namespace, "run", s.Run.Name,
+				"reason", event.Reason, "detail", event.String())
 		}
 		if patient(event.Event) {
 			state.reach(s.Spoke, event.Reason)
@@ -60,7 +57,8 @@ func (r *Reconciler) recordEvents(ctx context.Context, s *runstatus.RunStatus, s
 }
 
 // eventsOf gives the events that hold for a run that we began to serve then, and whether those are known to be all.
-func eventsOf(s *runstatus.RunStatus, feedback runstatus.Feedback, began time.Time, expiryWarning time.Duration) (current []events.Event, complete bool) {
+func eventsOf(s *runstatus.RunStatus, feedback runstatus.Feedback, began time.Time,
+	expiryWarning time.Duration) (current []events.Event, complete bool) {
 	add := func(like events.Event, messages ...message.Message) {
 		for _, m := range messages {
 			like.About, like.Message = events.AboutRun(s.Run), m
@@ -87,7 +85,7 @@ func eventsOf(s *runstatus.RunStatus, feedback runstatus.Feedback, began time.Ti
 
 	switch fault := (events.Event{Warning: true, Fault: true, Grave: true}); {
 	case state == nil:
-	case transient(state):
+	case delivery.Transient(state.Reason):
 		add(events.Event{Patience: patience}, state.Message)
 	case s.OutOfReach():
 		// Another candidate may take the run in a moment.

@@ -26,12 +26,14 @@ func expiryWarnings(run *plan.Run, report delivery.Report, started, now time.Tim
 		case end.IsZero():
 		case !end.After(now):
 			warnings = append(warnings, message.New(syncer.ReasonExpired,
-				"%s has a %s under key %s that expired at %s.", o.ID, o.Expiry.Kind, message.Quote(o.Expiry.Key), end.UTC().Format(time.RFC3339)).
+				"%s has a %s under key %s that expired at %s.", o.ID, o.Expiry.Kind, message.Quote(o.Expiry.Key),
+				end.UTC().Format(time.RFC3339)).
 				WithFix("Renew it on the hub."))
 		// A git token is made for one run, and is meant to end soon.
 		case !o.GitAuth && end.Sub(now) < soon:
 			warnings = append(warnings, message.New(syncer.ReasonExpiring,
-				"%s has a %s under key %s that expires at %s.", o.ID, o.Expiry.Kind, message.Quote(o.Expiry.Key), end.UTC().Format(time.RFC3339)).
+				"%s has a %s under key %s that expires at %s.", o.ID, o.Expiry.Kind, message.Quote(o.Expiry.Key),
+				end.UTC().Format(time.RFC3339)).
 				WithFix("Renew it on the hub."))
 		}
 	}

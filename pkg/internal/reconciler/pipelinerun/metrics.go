@@ -27,7 +27,7 @@ func (r *Reconciler) recordMetrics(ctx context.Context, s *runstatus.RunStatus, 
 		}
 	}
 	// A transient state counts only once it has lasted long enough for an event.
-	if !transient(now) {
+	if !delivery.Transient(now.Reason) {
 		state.reach(s.Spoke, now.Reason)
 	}
 }

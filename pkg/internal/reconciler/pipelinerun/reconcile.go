@@ -33,7 +33,8 @@ func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) qu
 	feedback := runstatus.Feedback{Result: r.deliver(ctx, status, state)}
 	for _, sink := range r.sinks {
 		more := sink(ctx, status)
-		feedback.Warnings, feedback.Remarks = append(feedback.Warnings, more.Warnings...), append(feedback.Remarks, more.Remarks...)
+		feedback.Warnings = append(feedback.Warnings, more.Warnings...)
+		feedback.Remarks = append(feedback.Remarks, more.Remarks...)
 		feedback.Result = feedback.Result.And(more.Result)
 	}
 	onSpoke := len(status.OnSpoke.Family) > 0 || status.OnSpoke.Workload != nil

@@ -40,7 +40,8 @@ type Reconciler struct {
 	recorder *events.Recorder
 	sinks    []runstatus.Sink
 	queue    *queue.Queue[types.NamespacedName]
-	// changes are those to a namespace's policy or sources. To find whom they concern takes locks, for which the hub's watch must not wait.
+	// changes are those to a namespace's policy or sources. To find whom they concern takes
+	// locks, for which the hub's watch must not wait.
 	changes *queue.Queue[hub.Change]
 	started time.Time
 	// filled is true once every run has been queued. Only passes over keyAll use it.
@@ -75,7 +76,8 @@ type runState struct {
 func New(h *hub.Cache, s *spoke.Cache, stage *resolve.Stage, copier *copy.Reconciler, gate *hold.Reconciler,
 	tokens *token.Reconciler, recorder *events.Recorder, sinks ...runstatus.Sink) *Reconciler {
 	r := &Reconciler{
-		hub: h, spoke: s, stage: stage, copier: copier, hold: gate, recorder: recorder, started: time.Now(), queue: queue.New[types.NamespacedName]("runs", s.Name),
+		hub: h, spoke: s, stage: stage, copier: copier, hold: gate, recorder: recorder, started: time.Now(),
+		queue:  queue.New[types.NamespacedName]("runs", s.Name),
 		states: map[string]map[string]*runState{}, globbed: map[string]map[string]policy.Policy{},
 	}
 	r.changes = queue.New[hub.Change]("changes", s.Name)

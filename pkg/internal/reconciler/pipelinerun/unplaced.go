@@ -56,11 +56,13 @@ func unplacedEvents(w *hub.Workload, run *plan.Run, spokeExists bool) []events.E
 		return nil
 	case w.Evicted:
 		event.Patience = evictionPatience
-		event.Message = message.New(syncer.ReasonEvicted, "Kueue has evicted the run. It ends when its twin does, and its copies stay as they are until then.").
+		event.Message = message.New(syncer.ReasonEvicted,
+			"Kueue has evicted the run. It ends when its twin does, and its copies stay as they are until then.").
 			WithFix("If its spoke is lost, nothing ends it: delete it, and start it again.")
 	case w.Live && w.Cluster != "" && !spokeExists:
 		event.Patience = patience
-		event.Message = message.New(syncer.ReasonKubeconfigMissing, "The run is placed on spoke %q, and the hub has no such MultiKueueCluster.", w.Cluster).
+		event.Message = message.New(syncer.ReasonKubeconfigMissing,
+			"The run is placed on spoke %q, and the hub has no such MultiKueueCluster.", w.Cluster).
 			WithFix("Create it again, or start the run anew.")
 	default:
 		return nil

@@ -154,7 +154,8 @@ func (l *leader) tellIfLate(ctx context.Context, named namedDefinitions) {
 	ended, err := l.cache.Tekton.TektonV1().PipelineRuns(run.Namespace).Get(ctx, run.Name, metav1.GetOptions{})
 	if err != nil {
 		if !apierrors.IsNotFound(err) {
-			logging.FromContext(ctx).Infow("Cannot read how a run ended", "namespace", run.Namespace, "run", run.Name, "error", err)
+			logging.FromContext(ctx).Infow("Cannot read how a run ended", "namespace", run.Namespace, "run", run.Name,
+				"error", err)
 		}
 		return
 	}
@@ -167,5 +168,6 @@ func (l *leader) tellIfLate(ctx context.Context, named namedDefinitions) {
 
 func cameLate(id object.ID) message.Message {
 	return message.New(syncer.ReasonDefinitionLate, "The spoke's Tekton looked for %s before its copy was there.", id).
-		WithFix("Send the run through a queue with the hold, or set %s on its Repository or Namespace.", syncer.AnnotationProvision)
+		WithFix("Send the run through a queue with the hold, or set %s on its Repository or Namespace.",
+			syncer.AnnotationProvision)
 }

@@ -93,7 +93,8 @@ func (r *resolver) track(key types.NamespacedName, run *plan.Run) (state *runSta
 		}
 		state.end()
 	}
-	state = &runState{key: key, run: run, namespace: n, slots: semaphore.NewWeighted(runSlots), results: map[string]resolution.Result{}}
+	state = &runState{key: key, run: run, namespace: n, slots: semaphore.NewWeighted(runSlots),
+		results: map[string]resolution.Result{}}
 	state.life, state.end = context.WithCancel(r.life) //nolint:gosec // forget calls it.
 	n.runs[key.Name] = state
 	return state, true
@@ -137,7 +138,8 @@ func patience(s *settings.Settings) time.Duration {
 
 // follow gives what is known now, and starts the requests for the rest. Needed says that a spoke is waiting.
 // If so, left is how much longer it will.
-func (r *resolver) follow(state *runState, snapshot plan.Snapshot, run *plan.Run, needed bool) (found *refs.Found, left time.Duration) {
+func (r *resolver) follow(state *runState, snapshot plan.Snapshot, run *plan.Run,
+	needed bool) (found *refs.Found, left time.Duration) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	if needed && state.waitingSince.IsZero() {
@@ -177,7 +179,8 @@ func overdue(pending refs.Answer, limit time.Duration) refs.Answer {
 	if pending.Why != "" {
 		return refs.Answer{Failed: true, Why: pending.Why}
 	}
-	return refs.Answer{Failed: true, Why: fmt.Sprintf("the hub's resolver did not answer in %s (%s)", limit, settings.KeyResolveTimeout)}
+	return refs.Answer{Failed: true,
+		Why: fmt.Sprintf("the hub's resolver did not answer in %s (%s)", limit, settings.KeyResolveTimeout)}
 }
 
 func (s *runState) result(key string) resolution.Result {

@@ -24,7 +24,8 @@ type supplyKey struct{ reference, asker string }
 
 // planSupplies notes which of the cluster resolver's answers the spoke has yet to get. Only a held run
 // gets any: once there is a twin, Tekton has asked the spoke's own resolver.
-func (s *Stage) planSupplies(status *runstatus.RunStatus, current *stay, state *runState, foreign []refs.Foreign) (supplied, waits bool) {
+func (s *Stage) planSupplies(status *runstatus.RunStatus, current *stay, state *runState,
+	foreign []refs.Foreign) (supplied, waits bool) {
 	var supplies []definitions.Supply
 	if status.Hold.Waiting {
 		for _, f := range foreign {
@@ -67,7 +68,8 @@ func (s *Stage) supply(ctx context.Context, key types.NamespacedName, current *s
 
 	s.mu.Lock()
 	cause := cmp.Or(message.Of(err), message.New(syncer.ReasonConflict, "The request of an earlier attempt is still there."))
-	hopeless := cause.Reason == syncer.ReasonSpokeForbidden || time.Since(current.supplyingSince) > patience(s.hub.cache.Settings())
+	hopeless := cause.Reason == syncer.ReasonSpokeForbidden ||
+		time.Since(current.supplyingSince) > patience(s.hub.cache.Settings())
 	retry := err != nil && !hopeless
 	switch {
 	case retry:

@@ -99,7 +99,8 @@ func (p *pass) applyStep(ctx context.Context, step provision.Step) error {
 	}
 	if !p.wrote && p.writes.TokensAt(p.now) < 1 {
 		return message.New(syncer.ReasonContested,
-			"Something on spoke %q keeps changing what is provisioned in namespace %q, so it is repaired more slowly.", p.spoke.Name, p.namespace).
+			"Something on spoke %q keeps changing what is provisioned in namespace %q, so it is repaired more slowly.",
+			p.spoke.Name, p.namespace).
 			WithFix("Exempt objects with the label %s there.", syncer.LabelProvisioned)
 	}
 	err := p.remote.Apply(ctx, step)

@@ -16,7 +16,8 @@ import (
 const patience = 3 * time.Second
 
 var normalReasons = []syncer.Reason{
-	syncer.ReasonProvisioned, syncer.ReasonRemovalScheduled, syncer.ReasonDeprovisioned, syncer.ReasonNamespaceDeleted, syncer.ReasonReportOnly,
+	syncer.ReasonProvisioned, syncer.ReasonRemovalScheduled, syncer.ReasonDeprovisioned, syncer.ReasonNamespaceDeleted,
+	syncer.ReasonReportOnly,
 }
 
 type eventState struct {
@@ -43,7 +44,8 @@ func (p *pass) recordEvents() {
 	if len(requesters) == 0 {
 		requesters = []provision.Requester{provision.TheNamespace}
 	}
-	common, commonDue := p.hub.Events.Update(p.namespace, p.eventsOf(p.common, p.asked.Requesters), !p.unsure || len(p.common) > 0, p.now)
+	common, commonDue := p.hub.Events.Update(p.namespace, p.eventsOf(p.common, p.asked.Requesters),
+		!p.unsure || len(p.common) > 0, p.now)
 	own, ownDue := p.hub.Events.Update(p.namespace+"/"+p.spoke.Name, p.eventsOf(p.messages, requesters), !p.unsure, p.now)
 	p.next = p.next.And(queue.Result{After: commonDue}).And(queue.Result{After: ownDue})
 	if len(own) > 0 && p.restored {

@@ -157,16 +157,19 @@ func (p *pass) ensureNamespace(ctx context.Context) bool {
 		p.provision(ctx)
 		return false
 	case gone && p.observed.Namespace != nil:
-		p.addMessage(message.New(syncer.ReasonNamespaceTerminating, "Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace))
+		p.addMessage(message.New(syncer.ReasonNamespaceTerminating,
+			"Spoke %q is deleting namespace %q. It is made again once it has gone.", p.spoke.Name, p.namespace))
 		return false
 	case p.serving():
-		p.apply(ctx, p.observed.EnsureNamespace(p.tenant.Namespace, p.desired.Snapshot.Settings.ProvisionNamespaceLabels, *p.claims))
+		p.apply(ctx, p.observed.EnsureNamespace(p.tenant.Namespace, p.desired.Snapshot.Settings.ProvisionNamespaceLabels,
+			*p.claims))
 	}
 	p.apply(ctx, p.observed.Record(*p.claims))
 	return p.observed.Namespace != nil
 }
 
-// ensureGuards has a namespace of ours follow the hub's guards, Roles and RoleBindings. It reports whether every guard is in place.
+// ensureGuards has a namespace of ours follow the hub's guards, Roles and RoleBindings.
+// It reports whether every guard is in place.
 func (p *pass) ensureGuards(ctx context.Context) bool {
 	// Deleting a hub namespace deletes its guards first, which is no reason to drop ours.
 	if !p.observed.Ours() || p.tenant.Namespace == nil || len(p.claims.Requesters) == 0 {
@@ -229,20 +232,23 @@ func (p *pass) ensureQueues(ctx context.Context, report delivery.Report) {
 				WithFix("Create it there, or take the spoke out of the MultiKueueConfig."))
 		case !selects:
 			p.addMessage(message.New(syncer.ReasonNamespaceNotSelected,
-				"On spoke %q the namespaceSelector of ClusterQueue %q does not select namespace %q.", p.spoke.Name, queue.Spec.ClusterQueue, p.namespace).
+				"On spoke %q the namespaceSelector of ClusterQueue %q does not select namespace %q.", p.spoke.Name,
+				queue.Spec.ClusterQueue, p.namespace).
 				WithFix("Name the labels that it needs in provision-namespace-labels."))
 		default:
 			names = append(names, queue.String())
 		}
 	}
-	if !ready || len(names) == 0 || slices.ContainsFunc(report.Outcomes, func(o delivery.Outcome) bool { return o.State == delivery.Failed }) {
+	if !ready || len(names) == 0 ||
+		slices.ContainsFunc(report.Outcomes, func(o delivery.Outcome) bool { return o.State == delivery.Failed }) {
 		return
 	}
 	own := ""
 	if !p.observed.Ours() {
 		own = " The namespace was there already, so it gets no quotas, limits, network policies or RoleBindings from the hub."
 	}
-	p.addMessage(message.New(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace, p.spoke.Name, message.Enumerate(names), own))
+	p.addMessage(message.New(syncer.ReasonProvisioned, "Namespace %q is ready on spoke %q, with %s.%s", p.namespace,
+		p.spoke.Name, message.Enumerate(names), own))
 }
 
 // requeueAt asks for another pass at a time, unless that is zero.

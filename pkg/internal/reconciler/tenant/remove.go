@@ -59,7 +59,8 @@ func (p *pass) review(ctx context.Context) {
 		if len(p.tenant.Queues(p.spoke.Name)) == 0 {
 			live = live.Unserved()
 		}
-		if !slices.Equal(live.Current(), p.desired.Current()) || !slices.Equal(claims.Release(live, basis, p.now).Released, verdict.Released) {
+		if !slices.Equal(live.Current(), p.desired.Current()) ||
+			!slices.Equal(claims.Release(live, basis, p.now).Released, verdict.Released) {
 			err = informer.ErrSyncing
 		}
 	}
@@ -133,7 +134,8 @@ func (p *pass) settingsErr() error {
 func (p *pass) remove(ctx context.Context) {
 	spent, due := p.claims.SpentQueues(p.desired, p.now)
 	p.requeueAt(due)
-	gone := slices.DeleteFunc(p.observed.Made(object.LocalQueue), func(f *object.Object) bool { return !slices.Contains(spent, f.Name) })
+	gone := slices.DeleteFunc(p.observed.Made(object.LocalQueue),
+		func(f *object.Object) bool { return !slices.Contains(spent, f.Name) })
 	if len(p.claims.Requesters) > 0 {
 		p.apply(ctx, provision.Withdrawals(gone...))
 		return
@@ -175,7 +177,8 @@ func (p *pass) deleteNamespace(ctx context.Context) {
 		why := p.whyKeep(ctx)
 		if why == "" {
 			if p.apply(ctx, provision.Withdrawals(last...)) && p.deleting {
-				p.addMessage(message.New(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.", p.namespace, p.spoke.Name))
+				p.addMessage(message.New(syncer.ReasonNamespaceDeleted, "Namespace %q is deleted from spoke %q.",
+					p.namespace, p.spoke.Name))
 			}
 			return
 		}

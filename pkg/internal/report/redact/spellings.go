@@ -111,7 +111,8 @@ func escapesOf(value string) []string {
 	all := []string{quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1]), strings.ReplaceAll(value, "'", `'\''`)}
 	strict := strings.ReplaceAll(query, "+", "%20")
 	for _, escaped := range []string{query, strict, uriMarks.Replace(strict), url.PathEscape(value), url.User(value).String()} {
-		all = append(all, escaped, percent.ReplaceAllStringFunc(escaped, strings.ToLower), strings.ReplaceAll(escaped, "%2F", "/"))
+		all = append(all, escaped, percent.ReplaceAllStringFunc(escaped, strings.ToLower),
+			strings.ReplaceAll(escaped, "%2F", "/"))
 	}
 	slices.Sort(all)
 	return slices.Compact(all)

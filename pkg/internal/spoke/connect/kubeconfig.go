@@ -44,7 +44,8 @@ func Parse(data []byte) (*rest.Config, error) {
 	if err := checkCurrentContext(file); err != nil {
 		return nil, err
 	}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*file, file.CurrentContext, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, file.CurrentContext, &clientcmd.ConfigOverrides{},
+		nil).ClientConfig()
 	if err != nil {
 		return nil, errors.New("the kubeconfig's current context is not usable: check its proxy-url, namespace and impersonation settings with kubectl")
 	}
@@ -73,7 +74,8 @@ func checkEveryEntry(file *api.Config) error {
 		case cluster.InsecureSkipTLSVerify:
 			return fmt.Errorf("the kubeconfig's cluster %q has insecure-skip-tls-verify, which is not allowed: remove it and set certificate-authority-data", name)
 		case cluster.CertificateAuthority != "":
-			return fmt.Errorf("the kubeconfig's cluster %q has a certificate-authority file, which is not allowed: %s", name, useEmbedded)
+			return fmt.Errorf("the kubeconfig's cluster %q has a certificate-authority file, which is not allowed: %s",
+				name, useEmbedded)
 		case cluster.Server == "":
 			return fmt.Errorf("the kubeconfig's cluster %q has no server: set it to the API server's URL", name)
 		}

@@ -42,7 +42,8 @@ func (t *pluginTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	case err := <-done:
 		// The rest of that error may quote what the plugin printed.
 		if err != nil && strings.HasPrefix(err.Error(), "getting credentials: ") {
-			return nil, t.blame("gives no credentials", "Check that its command is in the controller's pod. What it says is in the log.")
+			return nil, t.blame("gives no credentials",
+				"Check that its command is in the controller's pod. What it says is in the log.")
 		}
 		return response, err
 	case <-request.Context().Done():
@@ -52,5 +53,6 @@ func (t *pluginTransport) RoundTrip(request *http.Request) (*http.Response, erro
 }
 
 func (t *pluginTransport) blame(what, fix string) message.Message {
-	return message.New(syncer.ReasonSpokeUnauthorized, "The credentials plugin for spoke %q %s.", t.spoke, what).WithFix("%s", fix)
+	return message.New(syncer.ReasonSpokeUnauthorized, "The credentials plugin for spoke %q %s.", t.spoke, what).
+		WithFix("%s", fix)
 }

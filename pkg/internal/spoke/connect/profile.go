@@ -35,7 +35,8 @@ func Providers(path string, cluster *hub.Cluster) ([]Provider, error) {
 	}
 	data, err := readFile(path)
 	if err != nil {
-		return nil, message.New(syncer.ReasonKubeconfigMissing, "The providers for the ClusterProfile of spoke %q cannot be read: %v.",
+		return nil, message.New(syncer.ReasonKubeconfigMissing,
+			"The providers for the ClusterProfile of spoke %q cannot be read: %v.",
 			cluster.Name, err).WithFix("Mount the file that %s names.", install.EnvProfileProviders)
 	}
 	providers, err := parseProviders(data)

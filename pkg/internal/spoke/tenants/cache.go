@@ -133,7 +133,8 @@ func (t *Cache) Observe(namespace string) (provision.ObservedNamespace, error) {
 // Has reports whether the caches hold anything of ours in a namespace, whether or not they can be trusted.
 func (t *Cache) Has(namespace string) bool {
 	ours := func(f *object.Object) bool { return f.ProvisionedBy(t.spoke.HubName) }
-	return ours(t.resources[object.Namespace].Get("", namespace)) || slices.ContainsFunc(t.resources[object.LocalQueue].List(namespace), ours)
+	return ours(t.resources[object.Namespace].Get("", namespace)) ||
+		slices.ContainsFunc(t.resources[object.LocalQueue].List(namespace), ours)
 }
 
 // Admits reports whether the spoke has a ClusterQueue, and whether that takes runs from a namespace.

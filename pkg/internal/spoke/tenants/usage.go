@@ -67,12 +67,14 @@ func Occupant(ctx context.Context, s *spoke.Cache, namespace string) (string, er
 // OpenShift puts in every namespace for each ServiceAccount.
 func madeByOpenShift(secret metav1.Object) bool {
 	annotations := secret.GetAnnotations()
-	return annotations["openshift.io/internal-registry-auth-token.service-account"] != "" || annotations["openshift.io/token-secret.name"] != "" ||
+	return annotations["openshift.io/internal-registry-auth-token.service-account"] != "" ||
+		annotations["openshift.io/token-secret.name"] != "" ||
 		strings.HasPrefix(annotations["kubernetes.io/created-by"], "openshift.io/")
 }
 
 // eachObject lists metadata, a page at a time, until visit returns false.
-func eachObject(ctx context.Context, s *spoke.Cache, resource resource, namespace, selector string, visit func(metav1.Object) bool) error {
+func eachObject(ctx context.Context, s *spoke.Cache, resource resource, namespace, selector string,
+	visit func(metav1.Object) bool) error {
 	client, err := metadata.NewForConfigAndClient(s.Config, s.HTTP)
 	if err != nil {
 		return err
@@ -98,7 +100,11 @@ func eachObject(ctx context.Context, s *spoke.Cache, resource resource, namespac
 // Any asks the spoke once whether it has a namespace or a LocalQueue that we made.
 func Any(ctx context.Context, s *spoke.Cache) (found bool, err error) {
 	for _, resource := range []resource{namespaces, localQueues} {
-		if err = eachObject(ctx, s, resource, "", provisionedBy(s.HubName), func(metav1.Object) bool { found = true; return false }); found || err != nil {
+		err = eachObject(ctx, s, resource, "", provisionedBy(s.HubName), func(metav1.Object) bool {
+			found = true
+			return false
+		})
+		if found || err != nil {
 			break
 		}
 	}

@@ -37,13 +37,16 @@ func (t *Cache) Apply(ctx context.Context, step provision.Step) error {
 	if err == nil {
 		t.resources[f.Kind].Assume(written)
 	}
-	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "attempting to grant RBAC permissions") || f.Kind == object.RoleBinding && missingRole(err) {
+	escalates := apierrors.IsForbidden(err) && strings.Contains(err.Error(), "attempting to grant RBAC permissions")
+	if escalates || f.Kind == object.RoleBinding && missingRole(err) {
 		if f.Kind == object.Role || provision.BindsRole(f) {
-			return message.New(syncer.ReasonBindForbidden, "Spoke %q does not let Kueue's identity grant the rights of %s.", t.spoke.Name, f).
+			return message.New(syncer.ReasonBindForbidden,
+				"Spoke %q does not let Kueue's identity grant the rights of %s.", t.spoke.Name, f).
 				WithFix(permitRoles, syncer.ProvisionRole)
 		}
 		return message.New(syncer.ReasonBindForbidden,
-			"Spoke %q does not let Kueue's identity bind ClusterRole %s, for %s.", t.spoke.Name, message.Quote(f.Spec.Role.Name), f).
+			"Spoke %q does not let Kueue's identity bind ClusterRole %s, for %s.", t.spoke.Name,
+			message.Quote(f.Spec.Role.Name), f).
 			WithFix("Add `bind` on that name to the ClusterRole %s there.", syncer.ProvisionRole)
 	}
 	return classify(t.spoke.Name, verb, f.Kind.Resource(), f.Namespace, err)
@@ -68,7 +71,8 @@ func (t *Cache) write(ctx context.Context, step provision.Step) (verb string, wr
 // missingRole is the answer when we may not bind a role, and the server cannot find it to compare its rules with ours.
 func missingRole(err error) bool {
 	var status *apierrors.StatusError
-	return apierrors.IsNotFound(err) && errors.As(err, &status) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind != "namespaces"
+	return apierrors.IsNotFound(err) && errors.As(err, &status) && status.ErrStatus.Details != nil &&
+		status.ErrStatus.Details.Kind != "namespaces"
 }
 
 func metadataPatch(before, after *object.Object) ([]byte, error) {
@@ -90,7 +94,8 @@ func metadataPatch(before, after *object.Object) ([]byte, error) {
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = before.ResourceVersion
-	patch.Metadata.Labels, patch.Metadata.Annotations = difference(before.Labels, after.Labels), difference(before.Annotations, after.Annotations)
+	patch.Metadata.Labels = difference(before.Labels, after.Labels)
+	patch.Metadata.Annotations = difference(before.Annotations, after.Annotations)
 	return json.Marshal(patch)
 }
 
