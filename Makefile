@@ -43,6 +43,7 @@ demo: ## Show runs getting their Secrets, and one failing, on local clusters. KE
 
 # Under test/, the race detector is in the programs that the tests start (RIG_RACE). Go cannot tell that
 # the tests depend on those, hence -count=1. The packages mostly wait, so three run at once, the longest first.
+test: export GORACE := atexit_sleep_ms=0
 test: ## Run the unit and integration tests with the race detector. ARGS go to go test.
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./pkg/... ./test/rig/proxy
 	@$(TOOL) $(RIG_TOOLS) >/dev/null

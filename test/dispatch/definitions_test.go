@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	tektonv1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
@@ -267,10 +266,14 @@ func TestWhatTheSpokeLacksIsNamed(t *testing.T) {
 	for _, spoke := range clusters.Spokes {
 		n.Apply(spoke, claim+"\n---\n"+bind("everywhere"))
 	}
-	// The task changes once the hub has seen it, as one under a tag or a branch can.
-	var fetched atomic.Int32
-	drifting := n.serveHTTP(func(*http.Request) string {
-		return taskMounting("drifting", map[bool]string{true: "test-old", false: "test-new"}[fetched.Add(1) == 1])
+	// The task changes once the hub has seen it, as one under a tag or a branch can. A resolver may fetch it twice.
+	drifting := n.serveHTTP(func(r *http.Request) string {
+		for _, spoke := range clusters.Spokes {
+			if _, err := spoke.Tekton.TektonV1().PipelineRuns(n.Namespace).Get(r.Context(), "lacking", metav1.GetOptions{}); err == nil {
+				return taskMounting("drifting", "test-new")
+			}
+		}
+		return taskMounting("drifting", "test-old")
 	})
 	run := n.runOf("lacking", `{pipelineSpec: {tasks: [{name: only, taskRef: `+n.flow(drifting)+`}]}, taskRunTemplate: {podTemplate: {
   volumes: [{name: a, persistentVolumeClaim: {claimName: cache}}, {name: b, persistentVolumeClaim: {claimName: there}}]}}}`)

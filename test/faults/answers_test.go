@@ -50,7 +50,7 @@ func (w *world) expectBackoff(s *spoke, retries proxy.Match) {
 	})
 }
 
-// refusing makes a spoke refuse to create Secrets, and returns what mends it.
+// refusing makes a spoke refuse to create Secrets, and returns what undoes that.
 type refusing func(*world, *spoke) (undo func())
 
 func answering(status metav1.Status) refusing {

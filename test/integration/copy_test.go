@@ -84,7 +84,7 @@ func TestLabelsFollowButTheSpokesOwnStay(t *testing.T) {
 	})
 }
 
-func TestCopyIsMended(t *testing.T) {
+func TestCopyIsRepaired(t *testing.T) {
 	n := newTenant(t, nil)
 	run := n.send(n.NewRun("build"), east)
 	name := run.Secret.Name

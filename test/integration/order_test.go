@@ -127,7 +127,7 @@ func TestRunReturnsToTheSameSpoke(t *testing.T) {
 	n.Consistently(n.copied(east, run.Secret.Name))
 }
 
-func TestFrozenCopyIsNotMended(t *testing.T) {
+func TestFrozenCopyIsNotRepaired(t *testing.T) {
 	n := newTenant(t, nil)
 	run, marker := n.send(n.NewRun("build"), east), n.NewRun("marker")
 	n.Eventually(n.copied(east, run.Secret.Name))

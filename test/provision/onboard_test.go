@@ -66,7 +66,7 @@ func TestListedObjectsLastAndFollowTheHub(t *testing.T) {
 	n.awaitEvent(syncer.ReasonDenied, `ConfigMap "ca"`)
 }
 
-func TestGuardsComeFirstAndAreMended(t *testing.T) {
+func TestGuardsComeFirstAndAreRepaired(t *testing.T) {
 	t.Parallel()
 	n := onboard(t)
 	// The rig's store counts up.

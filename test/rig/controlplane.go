@@ -11,9 +11,6 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/test/rig/tool"
 )
 
-// lazyGC spends memory to save the processor, which is what a rig runs short of.
-const lazyGC = "GOGC=200"
-
 // startEtcd starts the one store. Each cluster has its own key prefix there.
 func (r *Rig) startEtcd(ctx context.Context) error {
 	client, peer, err := freeAddressPair()
@@ -80,7 +77,7 @@ func (c *Cluster) configureAPIServer() error {
 // StartAPIServer brings the API server back after StopAPIServer, and waits until it is ready.
 func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	var err error
-	c.apiServer, err = c.rig.StartProcess(c.Name+"-apiserver", []string{lazyGC}, c.rig.tools[tool.APIServer], c.apiServerArgs...)
+	c.apiServer, err = c.rig.StartProcess(c.Name+"-apiserver", nil, c.rig.tools[tool.APIServer], c.apiServerArgs...)
 	if err != nil {
 		return err
 	}
@@ -105,7 +102,7 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 		"--root-ca-file="+c.rig.keys.certFile,
 		"--kube-api-qps=1000", "--kube-api-burst=2000",
 	)
-	manager, err := c.rig.StartProcess(c.Name+"-controller-manager", []string{lazyGC}, c.rig.tools[tool.ControllerManager], args...)
+	manager, err := c.rig.StartProcess(c.Name+"-controller-manager", nil, c.rig.tools[tool.ControllerManager], args...)
 	if err != nil {
 		return err
 	}

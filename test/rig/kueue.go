@@ -61,7 +61,7 @@ func (c *Cluster) startKueue(ctx context.Context) error {
 		return err
 	}
 
-	env := []string{"KUBECONFIG=" + kubeconfig, "NAMESPACE=" + KueueNamespace, lazyGC}
+	env := []string{"KUBECONFIG=" + kubeconfig, "NAMESPACE=" + KueueNamespace}
 	process, err := c.rig.StartProcess(c.Name+"-kueue", env, c.rig.tools[tool.Kueue], "--config="+config)
 	if err != nil {
 		return err

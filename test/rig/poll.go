@@ -12,7 +12,9 @@ func Eventually(ctx context.Context, timeout time.Duration, check func(context.C
 	defer cancel()
 	start := time.Now()
 	var last error
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
+	// On a busy machine many tests wait long, and their looks would make it busier.
+	longest := func() time.Duration { return min(max(time.Since(start)/8, 250*time.Millisecond), time.Second) }
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, longest()) {
 		err := check(ctx)
 		if err == nil {
 			return nil
@@ -42,7 +44,7 @@ func Consistently(ctx context.Context, duration time.Duration, check func(contex
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }

@@ -16,6 +16,9 @@ import (
 // startTimeout is long because a loaded machine may be starting several rigs at once.
 const startTimeout = 4 * time.Minute
 
+// lazyGC spends memory to save the processor, which is what a rig runs short of.
+const lazyGC = "GOGC=200"
+
 // Process is a program that a rig started. It does not outlive the rig.
 type Process struct {
 	name    string
@@ -34,7 +37,7 @@ func (r *Rig) StartProcess(name string, env []string, executable string, args ..
 	}
 	defer log.Close()
 	p.cmd = exec.Command(executable, args...)
-	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "TMPDIR=" + r.Dir}, env...)
+	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "TMPDIR=" + r.Dir, lazyGC}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.cmd.SysProcAttr = dieWithParent()
 

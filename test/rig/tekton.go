@@ -124,7 +124,7 @@ func (c *Cluster) StartKnative(ctx context.Context, name string, manifests []*un
 	if err != nil {
 		return nil, err
 	}
-	shipped = append(shipped, "KUBECONFIG="+c.Kubeconfig, "KUBERNETES_MIN_VERSION="+anyKubernetes, "PROFILING_PORT=0", lazyGC)
+	shipped = append(shipped, "KUBECONFIG="+c.Kubeconfig, "KUBERNETES_MIN_VERSION="+anyKubernetes, "PROFILING_PORT=0")
 	p, err := c.rig.StartProcess(c.Name+"-"+name, append(shipped, env...), executable, args...)
 	if err != nil {
 		return nil, err

@@ -70,7 +70,7 @@ func (c *Cluster) startTektonKueueController(ctx context.Context) error {
 		name, executable = "tekton-kueue", path
 		args = []string{"controller", "--health-probe-bind-address=0", "--metrics-bind-address=0", "--qps=500", "--burst=1000"}
 	}
-	process, err := c.rig.StartProcess(c.Name+"-"+name, []string{"KUBECONFIG=" + c.Kubeconfig, lazyGC}, executable, args...)
+	process, err := c.rig.StartProcess(c.Name+"-"+name, []string{"KUBECONFIG=" + c.Kubeconfig}, executable, args...)
 	if err != nil {
 		return err
 	}
