@@ -99,7 +99,7 @@ func (o *Observed) SetFound(found *object.Object, alive Alive) {
 	}
 	live := 0
 	for _, owner := range found.OwnerReferences {
-		if alive(owner) {
+		if live < enoughOwners && alive(owner) {
 			live++
 		}
 	}

@@ -232,6 +232,7 @@ func (p *planner) finish() *Plan {
 		p.gatherDefinitions()
 	}
 	p.findGaps()
+	plan.Items = slices.Grow(plan.Items, min(len(p.needs), MaxObjects))
 	for id, need := range p.needs {
 		if p.tooLarge == "" || need.gitAuth {
 			plan.Items = append(plan.Items, p.doubt(p.judge(id, need), need))

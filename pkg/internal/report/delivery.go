@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -77,11 +78,14 @@ func idOf(o v1alpha1.ObjectReport) object.ID {
 
 // mergeObjects takes in a later view. What the run has once had stays in the report, whatever became of it.
 func mergeObjects(s *Status, later []v1alpha1.ObjectReport) {
-	earlier := map[object.ID]v1alpha1.ObjectReport{}
+	if slices.Equal(s.Objects, later) {
+		return
+	}
+	earlier := make(map[object.ID]v1alpha1.ObjectReport, len(s.Objects))
 	for _, o := range s.Objects {
 		earlier[idOf(o)] = o
 	}
-	var merged []v1alpha1.ObjectReport
+	merged := make([]v1alpha1.ObjectReport, 0, len(later))
 	for _, o := range later {
 		was := earlier[idOf(o)]
 		delete(earlier, idOf(o))

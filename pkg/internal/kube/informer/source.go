@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	// pageSize sets the peak of memory where objects are large, since a page is decoded whole before it is trimmed.
 	pageSize = 250
 	// listTimeout is the longest that a list may go without giving an object.
 	listTimeout = 15 * time.Second
@@ -52,10 +53,6 @@ func (s Source) Labelled(selector string) Source { s.Labels = selector; return s
 
 // Named narrows a Source to one name.
 func (s Source) Named(name string) Source { s.Fields = "metadata.name=" + name; return s }
-
-// Paged sets how many objects a Source lists at a time. Unless Custom has made it, a page is decoded
-// whole before it is trimmed, so where objects are large, its size sets the peak of memory.
-func (s Source) Paged(size int64) Source { s.pageSize = size; return s }
 
 // Each visits every object, and gives the version from which to watch. It asks for
 // the latest state: an older one could lack a new `deny`.

@@ -1,6 +1,7 @@
 package copy
 
 import (
+	"hash/maphash"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,8 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/spoke"
 )
 
+var turnSeed = maphash.MakeSeed()
+
 // claimant is a run or a tenant, and its claim on each name.
 type claimant struct {
 	delivery.Claimant
@@ -21,6 +24,9 @@ type claimant struct {
 
 // Deliver records the claim of the run with that hub Workload, and reports how it stands. It makes no request.
 func (r *Reconciler) Deliver(run types.NamespacedName, claim delivery.Claim) delivery.Report {
+	turn := &r.turns[maphash.String(turnSeed, run.Namespace)%uint64(len(r.turns))]
+	turn.Lock()
+	defer turn.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.claimants[run]
@@ -46,6 +52,7 @@ func (r *Reconciler) Deliver(run types.NamespacedName, claim delivery.Claim) del
 		}
 	}
 	report := delivery.Report{Spoke: r.spoke.Name, Plan: claim.Plan}
+	report.Outcomes = slices.Grow(report.Outcomes, len(claim.Plan.Items))
 	for _, item := range claim.Plan.Items {
 		own := c.items[item.ID]
 		if own == nil || renew || own.Active == claim.Frozen || !sameItem(own.Item, item) {

@@ -47,6 +47,10 @@ type Reconciler struct {
 	queue, large *queue.Queue[object.Key]
 	keeperName   string
 
+	// turns are taken before mu by the hash of a run's namespace. When an edit has all of one namespace's
+	// runs claim anew, others then wait for one of those and not for a queue of them.
+	turns [64]sync.Mutex
+
 	// mu guards the rest, and all that it points to. No request is made under it, and no value is looked at.
 	mu        sync.Mutex
 	claimants map[types.NamespacedName]*claimant

@@ -32,16 +32,18 @@ const (
 
 // worthWriting is false if only versions differ, or tasks that have not failed. They go with the next write.
 func worthWriting(stored, wanted report.Status) bool {
+	// A policy's edit brings every run of its namespace here, and reflection over their objects would be slow.
+	sameObjects := slices.EqualFunc(stored.Objects, wanted.Objects, func(a, b v1alpha1.ObjectReport) bool {
+		a.SourceVersion = b.SourceVersion
+		return a == b
+	})
 	for _, s := range []*report.Status{&stored, &wanted} {
+		s.Objects = nil
 		s.Tasks = slices.DeleteFunc(slices.Clone(s.Tasks), func(task v1alpha1.TaskReport) bool {
 			return task.Outcome != v1alpha1.TaskFailed
 		})
-		s.Objects = slices.Clone(s.Objects)
-		for i := range s.Objects {
-			s.Objects[i].SourceVersion = ""
-		}
 	}
-	return len(wanted.Conditions)+len(wanted.Tasks) > 0 && !equality.Semantic.DeepEqual(stored, wanted)
+	return len(wanted.Conditions)+len(wanted.Tasks) > 0 && (!sameObjects || !equality.Semantic.DeepEqual(stored, wanted))
 }
 
 func delivered(s report.Status) metav1.Condition {

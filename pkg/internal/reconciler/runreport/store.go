@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/hub"
+	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/document"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/informer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/kube/routine"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/report"
@@ -67,9 +68,11 @@ func (s *Store) Run(ctx context.Context) {
 }
 
 func (s *Store) watch(ctx context.Context) {
+	prune := func(d document.Document) { d.Remove("metadata", "managedFields") }
 	var open *openReports
 	open = informer.New(informer.Options[*v1alpha1.RunReport, v1alpha1.RunReport]{
-		Source: informer.From(s.hub.Syncer.SyncerV1alpha1().RunReports("")).Labelled(syncer.LabelOpen).Paged(50),
+		Source: informer.Custom[v1alpha1.RunReport](s.hub.Syncer.SyncerV1alpha1().RESTClient(), "runreports", "", prune).
+			Labelled(syncer.LabelOpen),
 		Trim: func(stored *v1alpha1.RunReport) *v1alpha1.RunReport {
 			if stored.Status.Outcome != "" {
 				return nil
