@@ -84,7 +84,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 192Mi
+              memory: 256Mi
             limits:
               memory: 1Gi
           securityContext:
