@@ -39,9 +39,10 @@ func Merge(stored, seen Status, current bool) Status {
 	}
 	stored.Conditions = slices.Clone(stored.Conditions)
 	for _, condition := range seen.Conditions {
-		// That a spoke is out of reach, or a copy is being refreshed, undoes no delivery.
+		// That a spoke is out of reach, or a copy is being refreshed, undoes no delivery and no refusal.
 		saysLittle := condition.Status == metav1.ConditionUnknown && (!planned || Passing(condition))
-		if !saysLittle || !meta.IsStatusConditionTrue(stored.Conditions, condition.Type) {
+		before := meta.FindStatusCondition(stored.Conditions, condition.Type)
+		if !saysLittle || before == nil || before.Status == metav1.ConditionUnknown {
 			meta.SetStatusCondition(&stored.Conditions, condition)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer"
 	"github.com/tekton-syncer/tekton-syncer/pkg/apis/syncer/v1alpha1"
-	"github.com/tekton-syncer/tekton-syncer/pkg/internal/delivery"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/message"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/object"
 	"github.com/tekton-syncer/tekton-syncer/pkg/internal/reconciler/runstatus"
@@ -32,6 +32,9 @@ type record struct {
 	// The Reconciler's lock guards these.
 	notes
 	twin types.UID
+	// hadTwin is true once the run has had a twin here, and failedTwin is the one whose pre-step has failed.
+	hadTwin    bool
+	failedTwin types.UID
 	// permitted are the Secrets that the latest plan lets the run have, if it has been planned.
 	planned   bool
 	permitted []string
@@ -78,9 +81,7 @@ func newRecord(s *runstatus.RunStatus) *record {
 // statusOf gives what one pass says of the delivery.
 func statusOf(s *runstatus.RunStatus) report.Status {
 	status := report.Status{Spoke: s.Spoke}
-	// What arrives after a pre-step has failed comes too late, so the cause of that stays.
-	tooLate := slices.ContainsFunc(s.OnSpoke.PreSteps, func(step spoke.PreStep) bool { return step.Genuine && step.IsFailure() })
-	if answer := s.State(); answer != nil && (!tooLate || answer.Signal == delivery.Stop) {
+	if answer := s.State(); answer != nil {
 		report.SetDelivered(&status, *answer, s.Now)
 	}
 	if s.Stage == runstatus.Active {
@@ -89,7 +90,23 @@ func statusOf(s *runstatus.RunStatus) report.Status {
 	return status
 }
 
+// noteTwin reports whether the pass comes too late to say how the run was served: after its pre-step
+// has failed, or after its twin has gone. The hub may show the run's end only later.
+func (rec *record) noteTwin(onSpoke spoke.Run, state metav1.Condition) (tooLate bool) {
+	if onSpoke.Twin == nil {
+		return rec.hadTwin && state.Reason == string(syncer.ReasonTwinMissing)
+	}
+	rec.hadTwin = true
+	if slices.ContainsFunc(onSpoke.PreSteps, func(step spoke.PreStep) bool { return step.Genuine && step.IsFailure() }) {
+		rec.failedTwin = onSpoke.Twin.UID
+	}
+	return rec.failedTwin == onSpoke.Twin.UID && state.Status != metav1.ConditionFalse
+}
+
 func (rec *record) noteDelivery(s *runstatus.RunStatus, seen report.Status) {
+	if rec.noteTwin(s.OnSpoke, delivered(seen)) {
+		seen.Conditions = nil
+	}
 	rec.seen = report.Merge(rec.seen, seen, true)
 	if s.Plan == nil {
 		return
