@@ -65,6 +65,23 @@ func TestPreStepDoesNotPassOnWhatWasThereBeforeAnOutage(t *testing.T) {
 	w.Eventually(s.history.check)
 }
 
+// A copy goes with its twin, and the watch of Secrets may be the first to tell.
+func TestACopyThatWentWithItsTwinIsNotRepaired(t *testing.T) {
+	w := newWorld(t)
+	s := w.addSpoke()
+	w.start()
+	run := w.sendRun(s)
+	w.Eventually(w.delivered(s, run), run.Told(syncer.ReasonDelivered))
+
+	endLag, deleted := s.Hang(proxy.Watches.And(proxy.Resource("pipelineruns", "workloads"))), time.Now()
+	w.Must(run.Recall(w.Context(), s.cluster))
+	w.Eventually(s.isSent(proxy.Not(proxy.Watches).And(proxy.Resource("pipelineruns", "secrets")).And(proxy.Since(deleted))))
+	noCopy := s.isNotSent(secretWrites.And(proxy.Since(deleted)))
+	w.Consistently(noCopy)
+	endLag()
+	w.Consistently(noCopy)
+}
+
 // That an earlier run found no Repository says nothing of a later one, whose Repository may be too new for the cache.
 func TestEachRunAsksAboutARepositoryThatTheCacheLacks(t *testing.T) {
 	w := newWorld(t)

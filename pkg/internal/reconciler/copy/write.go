@@ -86,9 +86,14 @@ func (r *Reconciler) send(ctx context.Context, w delivery.Write, wanted *object.
 	case delivery.Update, delivery.Adopt, delivery.Link, delivery.Release:
 		return r.spoke.Update(ctx, wanted, watch)
 	case delivery.Sweep:
-		for _, owner := range w.Found.OwnerReferences {
-			if exists, err := r.spoke.OwnerExists(ctx, w.Found.Namespace, owner); exists || err != nil {
-				return nil, cmp.Or(err, errOwned)
+		if owned, err := r.isOwned(ctx, w.Found); owned || err != nil {
+			return nil, cmp.Or(err, errOwned)
+		}
+	case delivery.Create:
+		// A copy goes with its last owner, whose own watch may tell of that later.
+		if w.Repair && len(wanted.OwnerReferences) > 0 {
+			if owned, err := r.isOwned(ctx, wanted); !owned {
+				return nil, cmp.Or(err, spoke.ErrStale)
 			}
 		}
 	}
@@ -103,4 +108,14 @@ func (r *Reconciler) send(ctx context.Context, w delivery.Write, wanted *object.
 		OwnerReferences: fresh.OwnerReferences,
 	}
 	return r.spoke.Create(ctx, &fresh, watch)
+}
+
+// isOwned asks the spoke itself whether one of the copy's runs is there.
+func (r *Reconciler) isOwned(ctx context.Context, made *object.Object) (bool, error) {
+	for _, owner := range made.OwnerReferences {
+		if exists, err := r.spoke.OwnerExists(ctx, made.Namespace, owner); exists || err != nil {
+			return exists, err
+		}
+	}
+	return false, nil
 }
