@@ -189,9 +189,9 @@ func TestACopySettlesWithAWebhookThatOverridesIt(t *testing.T) {
 
 	w.EditSecret(clusters.Hub, source.Name, func(secret *corev1.Secret) { secret.Data["more"] = []byte("new") })
 	w.Eventually(s.isSent(writesOf(source.Name)))
-	w.Consistently(func(ctx context.Context) error {
-		if writes, events := s.Requests(proxy.Verb("update", "delete")), eventsOf(ctx, run); len(writes) != 1 || len(events) != 1 {
-			return fmt.Errorf("one rotation made the writes %v, and the run has the events %q", writes, events)
+	w.Consistently(run.ToldOnly("Normal Delivered"), func(context.Context) error {
+		if writes := s.Requests(proxy.Verb("update", "delete")); len(writes) != 1 {
+			return fmt.Errorf("one rotation made the writes %v", writes)
 		}
 		return nil
 	})

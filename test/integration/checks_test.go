@@ -108,30 +108,6 @@ func undecided(run *rig.Run, c *rig.Cluster) rig.Check {
 	}
 }
 
-// passing are the reasons of states that any run may go through, when one of the controller's
-// watches is behind another. Whether they get an event depends on the machine's speed.
-var passing = []syncer.Reason{syncer.ReasonDelivering, syncer.ReasonSpokeSyncing, syncer.ReasonTwinMissing, syncer.ReasonSourceMissing}
-
-// history passes if the hub run's events are exactly these, each as "type reason", in any order.
-// An event with a passing reason counts only if it is wanted.
-func history(run *rig.Run, want ...string) rig.Check {
-	want = slices.Sorted(slices.Values(want))
-	return func(ctx context.Context) error {
-		events, err := run.Events(ctx)
-		var got []string
-		for _, event := range events {
-			entry := event.Type + " " + event.Reason
-			if slices.Contains(want, entry) || !slices.Contains(passing, syncer.Reason(event.Reason)) {
-				got = append(got, entry)
-			}
-		}
-		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
-			return fmt.Errorf("run %s has the events %q, not %q", run.Name, got, want)
-		}
-		return err
-	}
-}
-
 // audited counts the audit lines of writes in the namespace that have all the words.
 func (n tenant) audited(words ...string) (count int) {
 	for line := range strings.Lines(controller.Log()) {

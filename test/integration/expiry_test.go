@@ -45,7 +45,7 @@ func TestExpiryIsToldAndExportedWhileInUse(t *testing.T) {
 	n.gate(run, east)
 	n.Eventually(passed(run, east), n.copied(east, "old", "mangled"),
 		run.Told(syncer.ReasonExpired, `Secret "old"`, past.UTC().Format(time.RFC3339)), run.Told(syncer.ReasonExpiring, `ConfigMap "ca"`),
-		history(run, "Normal Delivered", "Warning Expired", "Warning Expiring"))
+		run.ToldOnly("Normal Delivered", "Warning Expired", "Warning Expiring"))
 	const metric = "syncer_object_expiry_timestamp_seconds"
 	for name, end := range map[string]time.Time{"old": past, "fresh": far, "ca": soon} {
 		n.Eventually(sampleIs(float64(end.Unix()), metric, n.Namespace, `name="`+name+`"`))

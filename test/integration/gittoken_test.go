@@ -113,7 +113,7 @@ func testRenewal(n minting) {
 		n.Errorf("the token that ends at %s was revoked under its run", first.Expires)
 	}
 	n.Must(run.Finish(n.Context(), east))
-	n.Eventually(n.tokensAre(len(n.host.Tokens("")), 0), history(run, "Normal Delivered"), n.wrote(0, `"repair":true`))
+	n.Eventually(n.tokensAre(len(n.host.Tokens("")), 0), run.ToldOnly("Normal Delivered"), n.wrote(0, `"repair":true`))
 }
 
 func testRepairAndNarrowing(n minting) {

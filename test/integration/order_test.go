@@ -19,11 +19,11 @@ func TestGitAuthComesAndGoesWithItsRun(t *testing.T) {
 	run := n.send(n.NewRun("build"), east)
 	name := run.Secret.Name
 	n.Eventually(n.copied(east, name), n.ownedBy(east, name, run.Name), run.Told(syncer.ReasonDelivered, name, east.Name))
-	n.Consistently(east.Holds(n.Namespace, "secrets/"+name), west.Holds(n.Namespace), history(run, "Normal Delivered"), n.wrote(1))
+	n.Consistently(east.Holds(n.Namespace, "secrets/"+name), west.Holds(n.Namespace), run.ToldOnly("Normal Delivered"), n.wrote(1))
 
 	n.Must(run.Finish(n.Context(), east))
 	n.Eventually(n.NoSecret(east, name))
-	n.Consistently(n.NoSecret(east, name), history(run, "Normal Delivered"), n.wrote(1))
+	n.Consistently(n.NoSecret(east, name), run.ToldOnly("Normal Delivered"), n.wrote(1))
 }
 
 func TestCopyDoesNotPassToAWorkloadThatOutlivesItsTwin(t *testing.T) {
@@ -88,7 +88,7 @@ func TestEventsComeOnChangeOnly(t *testing.T) {
 		n.annotateRepository(annotations{syncer.AnnotationAllowSecrets: touch})
 	}
 	n.Must(run.CreateSecret(n.Context()), run.OwnSecret(n.Context()))
-	events := history(run, "Normal SourceMissing", "Normal Delivered")
+	events := run.ToldOnly("Normal SourceMissing", "Normal Delivered")
 	n.Eventually(events)
 
 	made := n.Secret(east, run.Secret.Name)

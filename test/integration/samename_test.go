@@ -72,7 +72,7 @@ func TestConflictBlocksUntilItClears(t *testing.T) {
 			}
 			squatter = n.Secret(east, squatter.Name)
 			n.gate(n.send(run, east), east)
-			n.Eventually(waits(run, east, syncer.ReasonConflict, squatter.Name, c.words), history(run, "Warning Conflict"))
+			n.Eventually(waits(run, east, syncer.ReasonConflict, squatter.Name, c.words), run.ToldOnly("Warning Conflict"))
 			n.Consistently(n.Unchanged(east, squatter))
 
 			if len(squatter.Finalizers) > 0 {

@@ -33,6 +33,30 @@ func (r *Run) Told(reason syncer.Reason, words ...string) Check {
 	}
 }
 
+// passing are the reasons of states that any run may go through, when one of the controller's
+// watches is behind another. Whether they get an event depends on the machine's speed.
+var passing = []syncer.Reason{syncer.ReasonDelivering, syncer.ReasonSpokeSyncing, syncer.ReasonTwinMissing, syncer.ReasonSourceMissing}
+
+// ToldOnly passes if the hub run's events are exactly these, each as "type reason", in any order.
+// An event with a passing reason counts only if it is wanted.
+func (r *Run) ToldOnly(want ...string) Check {
+	want = slices.Sorted(slices.Values(want))
+	return func(ctx context.Context) error {
+		events, err := r.Events(ctx)
+		var got, seen []string
+		for _, event := range events {
+			entry := event.Type + " " + event.Reason
+			if slices.Contains(want, entry) || !slices.Contains(passing, syncer.Reason(event.Reason)) {
+				got, seen = append(got, entry), append(seen, entry+": "+event.Message)
+			}
+		}
+		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
+			return fmt.Errorf("run %s has the events %q, not %q", r.Name, seen, want)
+		}
+		return err
+	}
+}
+
 // HasAll reports whether the text has each of the words.
 func HasAll(text string, words ...string) bool {
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
