@@ -327,9 +327,11 @@ func TestBadRemoteTasksAreNamedAndHoldUpNoOtherRun(t *testing.T) {
 	n.awaitEnd(good, tektonv1.PipelineRunReasonSuccessful)
 	n.warnedOnlyOf(good)
 
+	// On a slow machine the resolver gives the huge task only after the timeout has been told.
 	n.Eventually(
-		bad.Told(syncer.ReasonNotInspected, "larger than 512 KiB: tasks[huge]", "StepAction: tasks[malformed]",
-			"the hub's resolver says", "tasks[no-yaml]", "did not answer in 30s (resolve-timeout): tasks[first].taskRef, tasks[slow]"),
+		bad.Told(syncer.ReasonNotInspected, "larger than 512 KiB: tasks[huge]"),
+		bad.Told(syncer.ReasonNotInspected, "StepAction: tasks[malformed]", "the hub's resolver says", "tasks[no-yaml]"),
+		bad.Told(syncer.ReasonNotInspected, "did not answer in 30s (resolve-timeout): tasks[first].taskRef", "tasks[slow]"),
 		bad.Told(syncer.ReasonNotInspected, `would use Secret "admin", which the run may not have: tasks[private]`))
 	requests, err := clusters.Hub.Dynamic.Resource(resolutionRequests).Namespace(n.Namespace).List(t.Context(), metav1.ListOptions{})
 	n.Must(err)
