@@ -85,6 +85,9 @@ func shared(ctx context.Context, w *world) error {
 			// A create does not show its name to the proxy, so the watch counts those.
 			writes := w.toSpoke.Requests(since.And(proxy.Writes).And(func(r proxy.Request) bool { return r.Name == sharedName }))
 			w.report(label, "%s after its creation; %s of processor time", tally(writes, 1), short(used.cpu))
+			// The runs need no ConfigMap, so each one is a keeper.
+			keepers := w.toSpoke.Requests(since.And(proxy.Writes).And(proxy.Resource("configmaps")))
+			w.report("  writes of keepers", "%s", tally(keepers, 1))
 		}
 		return err
 	}
